@@ -1,0 +1,1 @@
+"""One step each: read tables, call pipelines, validate, commit."""

@@ -1,0 +1,56 @@
+"""Writing a table's data files. Any task may do so: no reader sees a file until it is committed."""
+
+import uuid
+from collections.abc import Iterable
+from dataclasses import dataclass
+from itertools import chain
+from typing import Any
+from urllib.parse import quote
+
+import polars as pl
+import pyarrow.parquet as pq
+
+from ...schemas.contract import Table
+from ...schemas.expectations import Witness, witness
+from .store import Lake, flush_to_disk
+
+
+@dataclass(frozen=True)
+class DataFile:
+    path: str
+    partition: dict[str, str]
+    size: int
+    rows: int
+    witnesses: list[Witness]
+
+
+def write_rows(lake: Lake, table: Table, rows: pl.DataFrame) -> list[DataFile]:
+    """Write one file for each partition that `rows` has."""
+    rows = table.conform(rows)
+    groups = rows.partition_by(table.partitions) if table.partitions else [rows]
+    return [file for group in groups for file in write_batches(lake, table, [group])]
+
+
+def write_batches(lake: Lake, table: Table, batches: Iterable[pl.DataFrame]) -> list[DataFile]:
+    """Stream batches of one partition into one file, or into none if they are empty. No key may span two batches."""
+    filled = (table.conform(batch) for batch in batches if batch.height)
+    first = next(filled, None)
+    if first is None:
+        return []
+    partition = {name: str(first[name][0]) for name in table.partitions}
+    folders = [f"{name}={quote(value, safe='')}" for name, value in partition.items()]
+    relative = "/".join([*folders, f"{uuid.uuid4().hex}.parquet"])
+    path = lake.table_path(table.name) / relative
+    path.parent.mkdir(parents=True, exist_ok=True)
+    rows, witnesses = 0, []
+    # Statistics on measurements would cost time and let no reader skip anything.
+    indexed: Any = [column.name for column in table.columns if column.required or column.kind == "time"]
+    with pq.ParquetWriter(
+        path, table.empty().to_arrow().schema, write_statistics=indexed, store_schema=False
+    ) as writer:
+        for batch in chain([first], filled):
+            writer.write_table(batch.to_arrow())
+            rows += batch.height
+            witnesses.append(witness(table, batch))
+    flush_to_disk(path)
+    return [DataFile(relative, partition, path.stat().st_size, rows, witnesses)]

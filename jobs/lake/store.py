@@ -1,0 +1,146 @@
+"""Where a lake is, and reading it.
+
+`snapshot.json` names the version of every table after the last whole commit. Everything reads through it, so a reader
+never sees one table's change without the others'.
+"""
+
+import fcntl
+import json
+import os
+import uuid
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+from urllib.parse import quote, urlparse
+from urllib.request import url2pathname
+
+from deltalake import DeltaTable
+
+from ...schemas.errors import LungcastError
+
+# `lungcast sql` needs none of these, and answers sooner without them.
+if TYPE_CHECKING:
+    import polars as pl
+
+    from ...schemas.contract import Table
+    from ...schemas.settings import Settings
+
+FORMAT_VERSION = 1
+
+Partition = str | int | Sequence[str] | Sequence[int]
+
+
+@dataclass(frozen=True)
+class Lake:
+    root: Path
+
+    @classmethod
+    def at(cls, location: str | Path) -> "Lake":
+        url = urlparse(str(location))
+        if url.scheme == "file":
+            location = url2pathname(url.path)
+        elif "://" in str(location):
+            raise LungcastError(f"A lake on {url.scheme}:// is not supported. Give a folder or a file:// URL.")
+        return cls(Path(location).expanduser().resolve())
+
+    @property
+    def settings_path(self) -> Path:
+        return self.root / "lungcast.toml"
+
+    @property
+    def snapshot_path(self) -> Path:
+        return self.root / "snapshot.json"
+
+    def table_path(self, name: str) -> Path:
+        return self.root / "tables" / name
+
+    def settings(self) -> "Settings":
+        from ...schemas.settings import Settings
+        from ...schemas.settings.section import read_toml
+
+        content = read_toml(self.settings_path) if self.settings_path.exists() else {}
+        return Settings.parse(content, str(self.settings_path))
+
+    def snapshot(self) -> "Snapshot":
+        if not self.snapshot_path.exists():
+            raise LungcastError(
+                f"There is no lake at {self.root}. Name one with --lake, or make one with `lungcast backfill`."
+            )
+        content = json.loads(self.snapshot_path.read_text())
+        if content["format"] > FORMAT_VERSION:
+            raise LungcastError(f"The lake at {self.root} was written by a later Lungcast. Upgrade to open it.")
+        return Snapshot(self, content["versions"], content["salt"])
+
+    @contextmanager
+    def lock(self, name: str, *, shared: bool = False, wait: bool = True) -> Iterator[None]:
+        """The system frees the lock when its process dies. Without `wait`, a taken lock raises BlockingIOError."""
+        folder = self.root / "locks"
+        folder.mkdir(parents=True, exist_ok=True)
+        with (folder / quote(name, safe="")).open("a") as file:
+            fcntl.flock(file, (fcntl.LOCK_SH if shared else fcntl.LOCK_EX) | (0 if wait else fcntl.LOCK_NB))
+            yield
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    """The lake at one moment. Keyword arguments select partitions, by one value or a list of them."""
+
+    lake: Lake
+    versions: dict[str, int]
+    salt: str
+
+    def delta(self, name: str) -> DeltaTable:
+        return DeltaTable(self.lake.table_path(name), version=self.versions[name])
+
+    def files(self, table: "Table", **partitions: Partition) -> "pl.DataFrame":
+        """The table's data files: `path`, `rows`, and the value of each partition column."""
+        import polars as pl
+
+        schema = {"path": pl.String, "rows": pl.Int64} | {name: table.schema[name] for name in table.partitions}
+        delta = self.delta(table.name)
+        actions = pl.DataFrame(delta.get_add_actions(flatten=True)) if delta.file_uris() else None
+        if actions is None:
+            return pl.DataFrame(schema=schema)
+        folder = self.lake.table_path(table.name)
+        found = actions.select(
+            pl.Series("path", [f"{folder}/{url2pathname(path)}" for path in actions["path"]]),
+            pl.col("num_records").alias("rows"),
+            *(pl.col(f"partition.{name}").alias(name) for name in table.partitions),
+        )
+        wanted = (pl.col(name).is_in(as_list(value)) for name, value in partitions.items())
+        return found.filter(True, *wanted).sort(*table.partitions, "path")
+
+    def scan(self, table: "Table", **partitions: Partition) -> "pl.LazyFrame":
+        return scan_files(table, self.files(table, **partitions)["path"].to_list())
+
+    def read(self, table: "Table", **partitions: Partition) -> "pl.DataFrame":
+        return self.scan(table, **partitions).collect()
+
+
+def scan_files(table: "Table", paths: Sequence[str]) -> "pl.LazyFrame":
+    """Read a table's data files, as a task does. They hold their partition columns too."""
+    import polars as pl
+
+    return pl.scan_parquet(list(paths), glob=False, hive_partitioning=False) if paths else table.empty().lazy()
+
+
+def as_list(value: Partition) -> list[Any]:
+    return [value] if isinstance(value, str | int) else list(value)
+
+
+def replace_file(path: Path, content: str | bytes) -> None:
+    """Write a file so that a crash leaves either its old content or its new."""
+    draft = path.with_name(f".{path.name}.{uuid.uuid4().hex}")
+    try:
+        draft.write_bytes(content.encode() if isinstance(content, str) else content)
+        flush_to_disk(draft)
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def flush_to_disk(path: Path) -> None:
+    with path.open("rb") as file:
+        os.fsync(file.fileno())

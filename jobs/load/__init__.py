@@ -1,0 +1,1 @@
+"""Loading a site: from its files to published events, bins and labels."""

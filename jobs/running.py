@@ -1,0 +1,68 @@
+"""Starting and ending a run: its row in `runs`, its share of the writers' lock, and word of its problems."""
+
+import json
+import os
+import urllib.request
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from datetime import UTC, datetime
+
+from ..schemas.errors import LungcastError, describe
+from . import progress
+from .lake import journal
+from .lake.change import Change
+from .lake.run import Run
+from .lake.store import Lake
+
+
+@contextmanager
+def running(lake: Lake, command: str, *, alone: bool = False) -> Iterator[Run]:
+    """Run a command on the lake, `alone` if no other may write meanwhile.
+
+    Whatever goes wrong leaves as a LungcastError, since Prefect stores the text of an exception.
+    """
+    with shielded():
+        settings = lake.settings()
+        journal.prepare(lake)
+        with lake.lock("writers", shared=not alone):
+            run = Run(lake, settings, command, lake.snapshot().versions)
+            try:
+                yield run
+            except Exception as error:
+                run.problems.append(describe(error))
+                # On a full disk the failure cannot be recorded either, and the first error is the one to show.
+                with suppress(Exception):
+                    _finish(run)
+                raise
+            _finish(run)
+
+
+@contextmanager
+def shielded() -> Iterator[None]:
+    """Turn any error into one that is free of patient data."""
+    try:
+        yield
+    except Exception as error:
+        if os.environ.get("LUNGCAST_DEBUG"):
+            raise
+        raise LungcastError(describe(error)) from None
+
+
+def _finish(run: Run) -> None:
+    run.end_time = datetime.now(UTC)
+    webhook = os.environ.get("LUNGCAST_WEBHOOK") or run.settings.load.webhook
+    if run.problems and webhook:
+        _post(webhook, run)
+    Change(run).commit()
+
+
+def _post(webhook: str, run: Run) -> None:
+    # `text` is for chat services, which read <, > and & as markup.
+    text = "\n".join([f"lungcast {run.command} had problems:", *run.problems])
+    text = text.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
+    body = {"text": text, "run_id": run.run_id, "command": run.command, "problems": run.problems}
+    try:
+        request = urllib.request.Request(webhook, json.dumps(body).encode(), {"Content-Type": "application/json"})
+        urllib.request.urlopen(request, timeout=10).close()
+    except (OSError, ValueError) as error:
+        progress.say(f"The webhook could not be reached ({type(error).__name__}).")

@@ -1,0 +1,136 @@
+"""The process's one Spark session, and running functions as its tasks."""
+
+import os
+import sys
+import threading
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import suppress
+from typing import TYPE_CHECKING, TypeVar
+
+from ..schemas.contract import Table
+from ..schemas.errors import LungcastError, describe
+from ..schemas.settings import SparkSettings
+from . import progress
+from .java import delta_jars, find_java
+from .lake.run import Run
+from .lake.store import Snapshot
+
+if TYPE_CHECKING:
+    from pyspark.sql import DataFrame, SparkSession
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+# Spark runs one task per core, so libraries that also took every core would only get in each other's way.
+_ONE_THREAD = ("POLARS_MAX_THREADS", "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "NUMBA_NUM_THREADS")
+_TASKS_PER_SLOT = 4
+
+_starting = threading.Lock()
+_sessions: list["SparkSession"] = []
+
+
+def session(settings: SparkSettings) -> "SparkSession":
+    with _starting:
+        if not _sessions:
+            _sessions.append(_start(settings))
+        return _sessions[0]
+
+
+def start_early(settings: SparkSettings) -> None:
+    """Let the JVM start while other things do. If that fails, `session` will try again and say why."""
+
+    def start() -> None:
+        with suppress(Exception):
+            session(settings)
+
+    threading.Thread(target=start, daemon=True).start()
+
+
+def _start(settings: SparkSettings) -> "SparkSession":
+    import subprocess
+
+    from pyspark import SparkConf, SparkContext
+    from pyspark.java_gateway import launch_gateway
+    from pyspark.sql import SparkSession
+
+    os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
+    properties = _properties(settings)
+    if properties["spark.master"].startswith("local"):
+        os.environ.update(SPARK_LOCAL_IP="127.0.0.1", GLOO_SOCKET_IFNAME="lo0" if sys.platform == "darwin" else "lo")
+    conf = SparkConf().setAll(list(properties.items()))
+    # Spark's own log quotes the values that it trips over, so it goes nowhere unless someone is debugging.
+    log = None if os.environ.get("LUNGCAST_DEBUG") else subprocess.DEVNULL
+    try:
+        gateway = launch_gateway(conf, popen_kwargs={"stdout": log, "stderr": log})
+        return SparkSession(SparkContext(conf=conf, gateway=gateway))
+    except Exception as error:
+        raise LungcastError(
+            "Spark did not start. Check [spark] in lungcast.toml; LUNGCAST_DEBUG=1 shows Spark's own log."
+        ) from error
+
+
+def _properties(settings: SparkSettings) -> dict[str, str]:
+    cores = max(2, len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 2)
+    master = settings.master or f"local[{cores}]"
+    properties = {
+        "spark.master": master,
+        "spark.app.name": "lungcast",
+        "spark.driver.extraClassPath": os.pathsep.join(map(str, delta_jars(find_java()))),
+        "spark.sql.extensions": "io.delta.sql.DeltaSparkSessionExtension",
+        "spark.sql.catalog.spark_catalog": "org.apache.spark.sql.delta.catalog.DeltaCatalog",
+        "spark.sql.session.timeZone": "UTC",
+        "spark.ui.enabled": "false",
+        "spark.ui.showConsoleProgress": "false",
+        "spark.log.level": "ERROR",
+    } | {f"spark.executorEnv.{name}": "1" for name in _ONE_THREAD}
+    if master.startswith("local"):
+        properties |= {
+            "spark.driver.host": "127.0.0.1",
+            "spark.driver.bindAddress": "127.0.0.1",
+            "spark.driver.memory": "3g",
+            # The JVM mostly schedules Python tasks, so starting soon matters more than its peak speed.
+            "spark.driver.extraJavaOptions": "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC",
+            "spark.databricks.delta.snapshotPartitions": "1",
+            "spark.sql.shuffle.partitions": str(cores),
+        }
+    return properties | settings.config
+
+
+def read_table(run: Run, snapshot: Snapshot, table: Table) -> "DataFrame":
+    reader = session(run.settings.spark).read.format("delta").option("versionAsOf", snapshot.versions[table.name])
+    return reader.load(str(snapshot.lake.table_path(table.name)))
+
+
+def run_tasks(run: Run, title: str, function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
+    """Call the function on each item, on Spark's executors, and return the results in order."""
+    if not items:
+        return []
+    context = session(run.settings.spark).sparkContext
+    tasks = min(len(items), context.defaultParallelism * _TASKS_PER_SLOT)
+    done = context.accumulator(0)
+    debugging = bool(os.environ.get("LUNGCAST_DEBUG"))
+
+    def call(item: Item) -> Result | LungcastError:
+        # A raised error would come back wrapped in a Java trace, with whatever values it quotes.
+        try:
+            return function(item)
+        except Exception as error:
+            if debugging and not isinstance(error, LungcastError):
+                raise
+            return LungcastError(describe(error))
+        finally:
+            done.add(1)
+
+    with progress.step(title, len(items)) as report:
+        pool = ThreadPoolExecutor(1)
+        job = pool.submit(context.parallelize(items, tasks).map(call).collect)
+        pool.shutdown(wait=False)
+        while wait([job], timeout=0.2).not_done:
+            report(done.value)
+    results = []
+    for result in job.result():
+        if isinstance(result, LungcastError):
+            raise result
+        results.append(result)
+    return results

@@ -1,0 +1,1 @@
+"""What is computed, as pure functions of frames, arrays and settings."""

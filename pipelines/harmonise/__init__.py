@@ -1,0 +1,1 @@
+"""From the raw log to encounters and event versions in the dictionary's concepts and units."""

@@ -1,0 +1,1 @@
+"""From a site's files, in any layout, to the one raw log."""

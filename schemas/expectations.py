@@ -1,0 +1,123 @@
+"""Great Expectations suites: one generated from each table's contract, and the means to run any suite.
+
+A table's suite runs on its *witness*: a few rows that the writing task draws from each batch as it goes to disk. They
+hold every column's extremes and distinct choices, a null if the column has one, and the count of repeated keys. Each
+expectation holds on the witness exactly when it holds on all rows, so the gate costs the same at any size.
+"""
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cache
+from typing import Any
+
+import polars as pl
+
+from .contract import Column, Table
+
+REPEATED_KEYS = "_repeated_keys"
+
+Witness = dict[str, list[Any]]
+
+
+@dataclass(frozen=True)
+class Check:
+    """An expectation, as Great Expectations' name and arguments, and in words."""
+
+    words: str
+    expectation: str
+    arguments: dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Verdict:
+    check: Check
+    success: bool
+    broken: bool
+
+
+def between(column: str, low: float | None, high: float | None, words: str) -> Check:
+    return Check(words, "ExpectColumnValuesToBeBetween", {"column": column, "min_value": low, "max_value": high})
+
+
+def table_suite(table: Table) -> list[Check]:
+    checks = [check for column in table.columns for check in _column_checks(column)]
+    if table.key:
+        checks.append(between(REPEATED_KEYS, 0, 0, f"no two rows share {', '.join(table.key)}"))
+    return checks
+
+
+def _column_checks(column: Column) -> list[Check]:
+    name, checks = column.name, []
+    if column.required:
+        checks.append(Check(f"{name} is never null", "ExpectColumnValuesToNotBeNull", {"column": name}))
+    if column.low is not None or column.high is not None:
+        limits = [
+            f"at {side} {end:g}" for side, end in (("least", column.low), ("most", column.high)) if end is not None
+        ]
+        checks.append(between(name, column.low, column.high, f"{name} is {' and '.join(limits)}"))
+    if column.choices:
+        arguments = {"column": name, "value_set": list(column.choices)}
+        checks.append(Check(f"{name} is one of its listed values", "ExpectColumnValuesToBeInSet", arguments))
+    return checks
+
+
+def witness(table: Table, rows: pl.DataFrame) -> Witness:
+    found: Witness = {}
+    for column in table.columns:
+        if column.choices:
+            found[column.name] = rows[column.name].unique().to_list()
+        elif column.low is not None or column.high is not None:
+            values = rows[column.name]
+            # NaN is in no range, but Great Expectations would take it for a null and skip it.
+            top: Any = values.nan_max() if column.kind == "float" else values.max()
+            found[column.name] = [values.min(), top if top == top else float("-inf")]
+            found[column.name] += [None] * values.has_nulls()
+        elif column.required:
+            found[column.name] = [None if rows[column.name].has_nulls() else True]
+    if table.key:
+        found[REPEATED_KEYS] = [rows.height - rows.n_unique(list(table.key))]
+    return found
+
+
+def check_table(table: Table, witnesses: Sequence[Witness]) -> list[Verdict]:
+    merged = {name: list(dict.fromkeys(v for part in witnesses for v in part[name])) for name in witnesses[0]}
+    height = max(map(len, merged.values()))
+    padded = {name: values + values[:1] * (height - len(values)) for name, values in merged.items()}
+    return run_suite(table_suite(table), padded)
+
+
+def run_suite(checks: Sequence[Check], columns: dict[str, list[Any]]) -> list[Verdict]:
+    """Validate the columns. A check that cannot run is broken, and does not take the others with it."""
+    source = batch_source()
+    import great_expectations as gx
+    import pandas as pd
+
+    expectations = [
+        getattr(gx.expectations, check.expectation)(**check.arguments, meta={"index": index})
+        for index, check in enumerate(checks)
+    ]
+    batch = source.get_batch({"dataframe": pd.DataFrame(columns)})
+    results = batch.validate(gx.ExpectationSuite("gate", expectations), result_format="BOOLEAN_ONLY").results
+    by_index = {result.expectation_config.meta["index"]: result for result in results}
+    return [
+        Verdict(check, bool(by_index[i].success), _raised(by_index[i].exception_info)) for i, check in enumerate(checks)
+    ]
+
+
+def _raised(info: dict[str, Any]) -> bool:
+    # The flag is at the top when the expectation itself fails, and under a metric's name when that metric does.
+    return bool(info["raised_exception"]) if "raised_exception" in info else bool(info)
+
+
+@cache
+def batch_source() -> Any:
+    """Great Expectations, ready for frames in memory. Importing it takes seconds, so it is left until needed."""
+    os.environ["GX_ANALYTICS_ENABLED"] = "false"
+    import great_expectations as gx
+    from great_expectations.data_context.types.base import ProgressBarsConfig
+
+    context = gx.get_context(mode="ephemeral")
+    context.variables.progress_bars = ProgressBarsConfig(globally=False)
+    asset = context.data_sources.add_pandas("lungcast").add_dataframe_asset("rows")
+    return asset.add_batch_definition_whole_dataframe("all")
