@@ -16,7 +16,7 @@ Conversion = float | list[float]
 @dataclass(frozen=True)
 class Concept:
     name: str
-    kind: Literal["vital", "lab", "text"]
+    kind: Literal["vital", "lab", "fact", "text"]
     title: str
     aliases: list[str] = field(default_factory=list)
     loinc: list[str] = field(default_factory=list)
@@ -32,7 +32,7 @@ class Concept:
 
 
 CONCEPTS = {name: Concept(name, **entry) for name, entry in _DICTIONARY["concepts"].items()}
-MEASUREMENTS = [name for name, concept in CONCEPTS.items() if concept.kind != "text"]
+MEASUREMENTS = [name for name, concept in CONCEPTS.items() if concept.kind in ("vital", "lab")]
 VITALS = [name for name, concept in CONCEPTS.items() if concept.kind == "vital"]
 LABS = [name for name, concept in CONCEPTS.items() if concept.kind == "lab"]
 PAIR_ALIASES: list[str] = _DICTIONARY["pair"]["aliases"]

@@ -12,8 +12,8 @@ _FATES = [
     Column("accepted", "int", "Rows that are in `events` or `encounters`.", required=True, low=0),
     Column("duplicates", "int", "Rows that repeat another, or earlier versions of an encounter.", required=True, low=0),
     Column("rejected", "int", "Rows that are in `rejected_events`.", required=True, low=0),
-    Column("waiting", "int", "Rows whose encounter is not in `encounters`.", required=True, low=0),
-    Column("held", "int", "Sound rows of a file that is not admitted.", required=True, low=0),
+    Column("waiting", "int", "Rows whose encounter is not in `encounters` yet.", required=True, low=0),
+    Column("held", "int", "Other rows of a file that is not admitted.", required=True, low=0),
 ]
 
 SITES = Table(
@@ -61,6 +61,7 @@ ENCOUNTER_FILES = Table(
         SHARD,
         _FILE_ID,
         Column("part", "text", "The stored part of the file that holds the rows.", required=True),
+        Column("stale", "bool", "Whether a load has yet to publish these rows.", required=True),
         Column("last_known_time", "time", "How far the encounter's events reach."),
         *_FATES,
     ],
