@@ -1,0 +1,1 @@
+"""What can be said about the benefit of diagnosing ARDS early."""

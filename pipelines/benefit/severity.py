@@ -1,0 +1,33 @@
+"""How ill each patient is at the landmark."""
+
+import polars as pl
+
+from ...schemas.settings.evaluation import EvaluationSettings
+
+_ENCOUNTER = ["site", "encounter_id"]
+_LINEAR = ("spo2", "fio2", "resp_rate", "heart_rate", "sbp")
+# Labs with a long tail enter as logarithms, so that a few extreme values do not decide the adjustment.
+_SKEWED = ("lactate", "creatinine", "bilirubin_total", "platelets")
+
+SEVERITY_BINS = [*_ENCOUNTER, "end_time", *_LINEAR, *_SKEWED]
+"""The columns of `bins_hourly` that `with_severity` reads."""
+
+
+def landmark_time(settings: EvaluationSettings) -> pl.Expr:
+    admitted = pl.col("admit_time").min().over("site", "patient_id", "admission_id")
+    return admitted + pl.duration(seconds=round(settings.landmark_hours * 3600))
+
+
+def with_severity(encounters: pl.DataFrame, bins_hourly: pl.DataFrame, settings: EvaluationSettings) -> pl.DataFrame:
+    """`encounters` with the `severity_` columns, from its `age` and each one's last hourly row by the landmark.
+
+    `encounters` has site, encounter_id, patient_id, admission_id, admit_time and age. Only ARDS cases need bins.
+    """
+    landmarks = encounters.select(*_ENCOUNTER, landmark=landmark_time(settings))
+    rows = bins_hourly.select(SEVERITY_BINS).join(landmarks, on=_ENCOUNTER, how="inner")
+    latest = rows.filter(pl.col("end_time") <= pl.col("landmark")).sort("end_time").unique(_ENCOUNTER, keep="last")
+    severity = latest.select(
+        *_ENCOUNTER, pl.col(_LINEAR).name.prefix("severity_"), pl.col(_SKEWED).log1p().name.prefix("severity_")
+    )
+    joined = encounters.join(severity, on=_ENCOUNTER, how="left", maintain_order="left")
+    return joined.with_columns(severity_age=pl.col("age"))

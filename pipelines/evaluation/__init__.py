@@ -1,0 +1,1 @@
+"""Splitting, calibration, metrics and cohort tables: the evaluation that all tasks share."""
