@@ -35,9 +35,10 @@ def subgroups(rows: pl.DataFrame) -> Iterator[tuple[str, np.ndarray]]:
     """Each subgroup's name and the ascending numbers of its rows, given the `subgroup_columns` and `label`."""
     yield "all", np.arange(rows.height)
     if "known" in rows.columns and rows["known"].is_not_null().any():
-        known = rows["known"].fill_null(False).to_numpy()
-        yield "cases=later", np.flatnonzero(~known)
-        yield "cases=known", np.flatnonzero(known | ~rows["label"].to_numpy())
+        # Both share the non-cases. A case whose diagnosis is undated is in neither.
+        known, non_case = rows["known"], ~rows["label"]
+        yield "cases=later", (~known).fill_null(non_case).arg_true().to_numpy()
+        yield "cases=known", (known | non_case).arg_true().to_numpy()
     for column in rows.columns:
         if column.startswith("by_") and rows[column].is_not_null().any():
             levels = rows.select(level=pl.col(column).fill_null("unknown")).with_row_index()
