@@ -4,7 +4,7 @@ import hashlib
 import json
 from dataclasses import asdict
 from datetime import date
-from itertools import groupby
+from itertools import chain, groupby
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -13,7 +13,7 @@ import pyarrow.parquet as pq
 import tomlkit
 
 from ..pipelines.simulate.chunk import simulate_chunk
-from ..pipelines.simulate.scenario import DAYS, START, Chunk, Hospital, Scenario, Shift
+from ..pipelines.simulate.scenario import CHUNK_ENCOUNTERS, DAYS, START, Chunk, Hospital, Scenario, Shift
 from ..schemas.errors import LungcastError
 from .progress import step
 
@@ -49,27 +49,27 @@ def simulate(
 def _write_network(folder: Path, scenario: Scenario) -> None:
     done = 0
     with step(f"Simulate {scenario.encounters:,} encounters", scenario.encounters) as report:
-        for name, group in groupby(scenario.chunks(), lambda chunk: chunk.hospital.name):
-            chunks, home = list(group), folder / name
-            home.mkdir()
-            _write_mapping(home, chunks[0].hospital)
-            truth = None
-            for number, chunk in enumerate(chunks, 1):
-                hidden = _write_chunk(home, scenario, chunk, number).to_arrow()
-                truth = truth or pq.ParquetWriter(home / "truth.parquet", hidden.schema)
-                truth.write_table(hidden)
-                report(done := done + chunk.encounters)
-            assert truth
-            truth.close()
+        for name, chunks in groupby(scenario.chunks(), lambda chunk: chunk.hospital.name):
+            (folder / name).mkdir()
+            truths = (_write_chunk(folder / name, scenario, chunk).to_arrow() for chunk in chunks)
+            first = next(truths)
+            with pq.ParquetWriter(folder / name / "truth.parquet", first.schema) as writer:
+                for truth in chain([first], truths):
+                    writer.write_table(truth)
+                    report(done := done + len(truth))
+        for hospital in scenario.network():
+            _write_mapping(folder / hospital.name, hospital)
         (folder / MANIFEST).write_bytes(_manifest(folder, scenario))
 
 
-def _write_chunk(home: Path, scenario: Scenario, chunk: Chunk, number: int) -> pl.DataFrame:
+def _write_chunk(home: Path, scenario: Scenario, chunk: Chunk) -> pl.DataFrame:
+    """Write a chunk's raw log, and return its truth."""
     encounters, events, truth = simulate_chunk(scenario, chunk)
-    _write(encounters, home / f"encounters-{number:04}", chunk.hospital)
+    number = f"{chunk.first // CHUNK_ENCOUNTERS + 1:04}"
+    _write(encounters, home / f"encounters-{number}", chunk.hospital)
     # Events are in the order of recording, so a correction may come in a later file than the row that it corrects.
     for part, rows in enumerate(events.iter_slices(len(events) // FILES_PER_CHUNK + 1), 1):
-        _write(rows, home / f"events-{number:04}-{part}", chunk.hospital)
+        _write(rows, home / f"events-{number}-{part}", chunk.hospital)
     return truth
 
 

@@ -61,7 +61,8 @@ def _panel_orders(
     if name == "breathing":
         parts += [{"who": arrival.who, "hour": times[change]} for change in ("intubation", "extubation")]
     if name == "blood_gas":
-        parts += [{"who": arrival.who, "hour": traits["surgery_end"] + rng.uniform(0.5, 3, len(arrival))}]
+        for hours in (0.5, 3.5):
+            parts += [{"who": arrival.who, "hour": traits["surgery_end"] + hours + rng.random(len(arrival))}]
     who, hour = (np.concatenate([part[column] for part in parts]) for column in ("who", "hour"))
     known = hour + panel["minutes"] / 60 * rng.lognormal(0, 0.4, len(who))
     orders = {

@@ -57,9 +57,8 @@ def run_course(traits: Columns, early_hazard_ratio: float, rng: np.random.Genera
 
 def ards_chance(state: Columns) -> np.ndarray:
     """The chance that ARDS begins now."""
-    operated = np.abs(state["hour"] - STEP_HOURS / 2 - state["surgery_end"]) < STEP_HOURS / 2
     usual = _chance("ards", state | {"arriving": state["hour"] == 0})
-    chance = np.maximum(usual, operated * state["surgery_ards_chance"])
+    chance = np.maximum(usual, _just_operated(state) * state["surgery_ards_chance"])
     return chance * np.isinf(state["ards_onset"])
 
 
@@ -69,7 +68,6 @@ def advance(state: Columns, rng: np.random.Generator, early_hazard_ratio: float 
     seen = state | {
         "severity": severity(state["infection"], state["lung"], state["shock"]),
         "arriving": now == 0,
-        "first_days": now < 72,
         "in_icu": np.isfinite(state["icu_admission"]) & np.isinf(state["icu_discharge"]),
         "dnr": np.isfinite(state["dnr_order"]),
     }
@@ -127,13 +125,19 @@ def _chance(hazard: str, state: Columns, ratio: np.ndarray | float = 1.0) -> np.
     return -np.expm1(-STEP_HOURS * ratio * np.exp(weighted(ILLNESS["hazards"][hazard], state)))
 
 
+def _just_operated(state: Columns) -> np.ndarray:
+    return (state["surgery_end"] < state["hour"]) & (state["hour"] <= state["surgery_end"] + STEP_HOURS)
+
+
 def _begin_ards(state: Columns, begins: np.ndarray, rng: np.random.Generator) -> None:
     rows = np.flatnonzero(begins)
     now = state["hour"][rows]
     state["ards_onset"][rows] = now
-    state["ards_diagnosis"][rows] = now + rng.gamma(2, np.where(now == 0, 4, 18))
-    state["lung_push"][rows] += rng.gamma(6, 0.25, len(rows))
-    state["recovery_hours"][rows] *= 1.3
+    state["ards_diagnosis"][rows] = now + rng.gamma(2, np.where(now == 0, 4, 36))
+    injury = rng.gamma(6, 0.25, len(rows))
+    state["lung_push"][rows] += injury
+    # The injury of an operation shows within hours. Otherwise it builds over a day.
+    state["lung"][rows] += 0.8 * injury * _just_operated(state)[rows]
 
 
 def _store(target: Columns, state: Columns, rows: np.ndarray, chosen: np.ndarray) -> None:

@@ -57,7 +57,7 @@ def _presentation(traits: Columns, hospital: Hospital, rng: np.random.Generator)
         **{name: reason == index for index, name in enumerate(reasons)},
         **{f"{organ}_push": push for organ, push in zip(ORGANS, pushes, strict=True)},
         **{organ: push * stage for organ, push in zip(ORGANS, pushes, strict=True)},
-        "recovery_hours": rng.lognormal(np.log(90) + 0.15 * traits["frailty"], 0.45),
+        "recovery_hours": rng.lognormal(np.log(90) + 0.1 * traits["frailty"], 0.35),
     }
 
 
