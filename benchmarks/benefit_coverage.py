@@ -16,7 +16,6 @@ from lungcast.pipelines.benefit.severity import with_severity
 from lungcast.schemas.settings.evaluation import EvaluationSettings
 
 SETTINGS = EvaluationSettings()
-CASES = 1261  # As in Lam et al. 2022.
 
 # Each measure's typical value, its change with one standard deviation of illness, and the share of cases that lack it.
 VITALS = {"spo2": (92, -2, 0), "fio2": (50, 8, 0.3), "resp_rate": (24, 3, 0), "heart_rate": (100, 10, 0)}
@@ -26,6 +25,7 @@ LABS |= {"platelets": (200, -0.3, 0.05)}
 
 
 class Scenario(NamedTuple):
+    cases: int = 1261  # As in Lam et al. 2022.
     effect: float = 0
     """What early diagnosis adds to the log odds of death."""
     hidden: float = 0
@@ -36,6 +36,7 @@ class Scenario(NamedTuple):
 
 SCENARIOS = {
     "no effect": Scenario(),
+    "no effect, 250 cases": Scenario(cases=250),
     "planted effect": Scenario(effect=-1),
     "no effect, hidden confounder": Scenario(hidden=0.8),
     "no effect, deaths before diagnosis": Scenario(missed=0.3),
@@ -49,34 +50,34 @@ def _at(hours: np.ndarray | float) -> pl.Expr:
 
 def simulate(seed: int, scenario: Scenario) -> tuple[pl.DataFrame, float]:
     """Encounters in which sicker patients are diagnosed later and die more often, and the true risk difference."""
-    random = np.random.default_rng(seed)
-    illness, hidden, age = random.normal(size=(3, CASES))
-    hospital = random.integers(0, 7, CASES)
+    random, n = np.random.default_rng(seed), scenario.cases
+    illness, hidden, age = random.normal(size=(3, n))
+    hospital = random.integers(0, 7, n)
     bins, recorded = {}, 0.3 * age + (hospital - 3) / 6
     for name, (typical, step, lacking) in (VITALS | LABS).items():
-        z, seen = 0.6 * illness + 0.8 * random.normal(size=CASES), random.random(CASES) >= lacking
+        z, seen = 0.6 * illness + 0.8 * random.normal(size=n), random.random(n) >= lacking
         bins[name] = np.where(seen, typical + step * z if name in VITALS else typical * np.exp(step * z), np.nan)
         recorded += seen * z / 6
     risk = 0.8 * recorded + scenario.hidden * hidden
     propensity = expit(-1 - risk)
-    early = random.random(CASES) < propensity
+    early = random.random(n) < propensity
     odds = -2.3 + risk + 0.1 * recorded**2  # Curved, so that no linear adjustment is exactly right.
-    died = random.random(CASES) < expit(odds + scenario.effect * early)
+    died = random.random(n) < expit(odds + scenario.effect * early)
     truth = np.average(expit(odds + scenario.effect) - expit(odds), weights=propensity * (1 - propensity))
 
     landmark = SETTINGS.landmark_hours
-    diagnosed = np.where(early, random.uniform(1, landmark, CASES), landmark + random.exponential(110, CASES))
-    ids = pl.DataFrame({"site": "s", "encounter_id": np.arange(CASES).astype(str)})
+    diagnosed = np.where(early, random.uniform(1, landmark, n), landmark + random.exponential(110, n))
+    ids = pl.DataFrame({"site": "s", "encounter_id": np.arange(n).astype(str)})
     encounters = ids.with_columns(
         hospital=hospital.astype(str),
         patient_id="encounter_id",
         admission_id="encounter_id",
         age=62 + 12 * age,
         admit_time=_at(0),
-        algotime=_at(random.exponential(31, CASES)),
+        algotime=_at(random.exponential(31, n)),
         diagnosis_time=_at(diagnosed),
-        discharge_time=_at(diagnosed + random.exponential(200, CASES)),
-        ards=~(died & ~early & (random.random(CASES) < scenario.missed)),
+        discharge_time=_at(diagnosed + random.exponential(200, n)),
+        ards=~(died & ~early & (random.random(n) < scenario.missed)),
         died=died,
         flagged=None,
     )
@@ -98,8 +99,9 @@ def study(scenario: Scenario, simulations: int) -> dict[str, dict[str, float]]:
         .agg(
             truth=pl.col("truth").mean(),
             estimate=pl.col("risk_difference").mean(),
-            covers_truth=pl.col("truth").is_between(low, high).fill_null(False).mean(),
-            finds_benefit=(high < 0).fill_null(False).mean(),
+            answers=low.is_not_null().mean(),
+            covers_truth=pl.col("truth").is_between(low, high).mean(),
+            finds_benefit=(high < 0).mean(),
         )
     )
     return summary.rows_by_key("analysis", named=True, unique=True)

@@ -12,11 +12,10 @@ from ..evaluation.results import result_rows
 from ..evaluation.subgroups import HOSPITAL_NAME
 from .landmark import adjusted
 from .mortality import Counts, Row, early_vs_late, pooled, wilson, with_interval
-from .severity import landmark_time
+from .severity import ADMISSION, landmark_time
 
 NO_DIAGNOSIS_TIMES = "no diagnosis times"
 
-_ADMISSION = ["site", "patient_id", "admission_id"]
 _ALGOTIME, _DIAGNOSED, _DIED = pl.col("algotime"), pl.col("diagnosis_time"), pl.col("died")
 
 
@@ -29,14 +28,14 @@ def estimate_benefit(encounters: pl.DataFrame, settings: EvaluationSettings) -> 
     threshold) and the columns that `with_severity` adds.
     """
     admissions = _admissions(encounters, settings)
-    cases = admissions.filter("ards")
+    cases, others = admissions.filter("ards"), admissions.filter(~pl.col("ards"))
     dated = cases.drop_nulls("diagnosis_time")
     rows = [
         *_paper_comparison(admissions, settings),
         *_landmark(cases, settings),
         *_flags(admissions, settings),
-        _row("mortality_with_ards", _share(cases["died"], settings)),
-        _row("mortality_without_ards", _share(admissions.filter(~pl.col("ards"))["died"], settings)),
+        _row("mortality_with_ards", _share(cases["died"], settings, settings.min_deaths)),
+        _row("mortality_without_ards", _share(others["died"], settings, settings.min_deaths)),
         _row("hours_to_algotime", _hours(cases, "admit_time", "algotime", settings)),
         _row("hours_to_diagnosis", _if_dated(cases, _hours(dated, "admit_time", "diagnosis_time", settings))),
     ]
@@ -53,17 +52,17 @@ def _admissions(encounters: pl.DataFrame, settings: EvaluationSettings) -> pl.Da
     discharged = pl.col("discharge_time")
     admissions = (
         rows.sort("algotime", "encounter_id", nulls_last=True)
-        .group_by(_ADMISSION)
+        .group_by(ADMISSION)
         .agg(
             pl.col("subgroup", "algotime", "flagged", "landmark").first(),
             pl.col("admit_time", "diagnosis_time").min(),
             pl.col("ards").any(ignore_nulls=False),
             _DIED.max(),
             pl.when(discharged.null_count() == 0).then(discharged.max()),
-            cs.starts_with("severity_").drop_nulls().last(),
+            cs.starts_with("severity_").drop_nulls().first(),
         )
     )
-    return admissions.sort(_ADMISSION)
+    return admissions.sort(ADMISSION)
 
 
 def _row(analysis: str, columns: Row, subgroup: str = "all") -> Row:
@@ -111,9 +110,9 @@ def _flags(admissions: pl.DataFrame, settings: EvaluationSettings) -> Iterator[R
     yield _row("non_cases_flagged", _share(scored.filter(~pl.col("ards"))["flagged"], settings))
 
 
-def _share(happened: pl.Series, settings: EvaluationSettings) -> Row:
+def _share(happened: pl.Series, settings: EvaluationSettings, fewest: int = 0) -> Row:
     events, n = int(happened.sum()), happened.count()
-    if n < settings.min_events:
+    if n < settings.min_events or events < fewest:
         return {"n": n, "events": events, "note": NOT_ENOUGH_DATA}
     return {"n": n, "events": events} | with_interval("share", *wilson(events, n, settings.confidence))
 

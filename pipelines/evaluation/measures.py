@@ -22,19 +22,16 @@ def measure(
 ) -> Measures:
     if not ranking.enough(min_events):
         return dict.fromkeys(ALL_METRICS, NOT_ENOUGH_DATA)
-    flagged = 0 if threshold is None else ranking.flagged(threshold)
     calibration = _calibration(ranking) if probabilities else {}
     terms = [(ranking.score - ranking.label) ** 2, *(influence for _, influence in calibration.values())]
-    found = totals(ranking, resamples, flagged, np.array(terms))
+    found = totals(ranking, resamples, ranking.flagged(threshold), np.array(terms))
     with np.errstate(divide="ignore", invalid="ignore"):
         measures = _of_ranks(found) | _at_threshold(found, threshold or 0.0) | _brier(found)
     measures |= dict.fromkeys(("calibration_slope", "calibration_intercept"), "no finite fit")
     for (name, (value, _)), shift in zip(calibration.items(), found.sums[1:], strict=True):
         measures[name] = value + shift - shift[0]
 
-    for name, among in (("ppv", slice(flagged)), ("npv", slice(flagged, None))):
-        if ranking.patients(among) < min_events:
-            measures[name] = NOT_ENOUGH_DATA
+    measures |= {name: NOT_ENOUGH_DATA for name, count in trials(ranking, threshold).items() if count < min_events}
     if threshold is None:
         measures |= dict.fromkeys(AT_THRESHOLD, f"{NOT_ENOUGH_DATA} to choose a threshold")
     elif threshold >= 1:
@@ -42,6 +39,18 @@ def measure(
     if not probabilities:
         measures |= dict.fromkeys((*OF_PROBABILITIES, "net_benefit"), "the scores are not probabilities")
     return measures
+
+
+def trials(ranking: Ranking, threshold: float | None) -> dict[str, int]:
+    """For each metric that is a share, the number of patients that it rests on."""
+    cases, others = ranking.patients(ranking.label), ranking.patients(~ranking.label)
+    flagged = ranking.flagged(threshold)
+    return dict.fromkeys(OF_RANKS, min(cases, others)) | {
+        "sensitivity": cases,
+        "specificity": others,
+        "ppv": ranking.patients(slice(flagged)),
+        "npv": ranking.patients(slice(flagged, None)),
+    }
 
 
 def net_benefit(hits: np.ndarray, false_alarms: np.ndarray, threshold: np.ndarray | float) -> np.ndarray:

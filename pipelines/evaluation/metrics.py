@@ -10,7 +10,7 @@ from ...schemas.errors import LungcastError
 from ...schemas.settings.evaluation import EvaluationSettings
 from ...schemas.tables.evaluation import COMPARISONS, METRICS
 from .bootstrap import Resamples, interval
-from .measures import ALL_METRICS, AT_THRESHOLD, measure
+from .measures import ALL_METRICS, AT_THRESHOLD, measure, trials
 from .ranking import Ranking, ranked
 from .results import result_rows
 from .subgroups import subgroup_columns, subgroups
@@ -36,10 +36,11 @@ def evaluate(
         for subgroup, members in subgroups(rows):
             ranking = whole.take(members)
             measures = measure(ranking, resamples, threshold, settings.min_events, whole.holds_probabilities)
+            patients = trials(ranking, threshold)
             for metric in ALL_METRICS:
                 used = threshold if metric in AT_THRESHOLD else None
                 row = key | {"subgroup": subgroup, "metric": metric, "threshold": used} | ranking.counts
-                found.append(row | _estimate(measures[metric], settings.confidence))
+                found.append(row | _estimate(measures[metric], patients.get(metric), settings.confidence))
     return result_rows(METRICS, found)
 
 
@@ -65,10 +66,14 @@ def compare(scored: pl.DataFrame, baseline: pl.DataFrame, settings: EvaluationSe
     return result_rows(COMPARISONS, found)
 
 
-def _estimate(draws: np.ndarray | str, confidence: float) -> dict[str, Any]:
+def _estimate(draws: np.ndarray | str, patients: int | None, confidence: float) -> dict[str, Any]:
     if isinstance(draws, str):
         return {"note": draws}
     low, high = interval(draws[1:], confidence)
+    if patients and low == high and low in (0, 1):
+        # Ten out of ten is the same in every resample, yet far from certain. The exact binomial bound says how far.
+        bound = ((1 - confidence) / 2) ** (1 / patients)
+        low, high = (bound, 1.0) if low == 1 else (0.0, 1 - bound)
     return {"value": float(draws[0]), "low": low, "high": high}
 
 

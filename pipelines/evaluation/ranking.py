@@ -32,9 +32,9 @@ class Ranking:
         """Patients are counted, not rows: one patient's 24 positive hours are one event."""
         return min(self.patients(self.label), self.patients(~self.label)) >= min_events
 
-    def flagged(self, threshold: float) -> int:
+    def flagged(self, threshold: float | None) -> int:
         """The number of rows, from the first, whose score is at or above the threshold."""
-        return int(np.count_nonzero(self.score >= threshold))
+        return 0 if threshold is None else int(np.count_nonzero(self.score >= threshold))
 
     @cached_property
     def counts(self) -> dict[str, int]:
@@ -59,7 +59,7 @@ def decided(scored: pl.DataFrame) -> pl.DataFrame:
 def ranked(
     scored: pl.DataFrame, by: Sequence[str] = ("target", "split"), keep: Sequence[pl.Expr] = ()
 ) -> Iterator[tuple[dict[str, str], pl.DataFrame]]:
-    """Each group's key, and its `score`, `label`, `patient` and `keep` columns in an order that no input order changes."""
+    """Each group's key, and its `score`, `label`, `patient` and `keep` columns, in one order whatever the input's."""
     rows = decided(scored)
     if any(rows[name].has_nulls() for name in PATIENT):
         raise LungcastError("Some scored rows have no site or patient_id. Both are needed to resample by patient.")
