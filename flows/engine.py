@@ -3,22 +3,33 @@
 Import Prefect through this module only: it reads its settings from the environment when it is first imported.
 """
 
+import fcntl
 import os
+import shutil
+import socket
+import threading
 from collections.abc import Callable
+from functools import cache
 from typing import Any, ParamSpec, TypeVar, cast
 
 from platformdirs import user_cache_path
 
+from ..jobs import progress
+from ..jobs.running import shielded
+from ..schemas.errors import LungcastError
+
 os.environ.update(PREFECT_SERVER_ANALYTICS_ENABLED="false", DO_NOT_TRACK="1")
 
-# Without a standing server Prefect starts one for the run, which needs none of a server's background services.
+_CACHE = user_cache_path("lungcast", ensure_exists=True)
+_HOME = _CACHE / "prefect"
 _DEFAULTS = {
-    "PREFECT_HOME": str(user_cache_path("lungcast", ensure_exists=True) / "prefect"),
+    "PREFECT_HOME": str(_HOME),
     "PREFECT_LOGGING_LEVEL": "CRITICAL",
     "PREFECT_SERVER_LOGGING_LEVEL": "CRITICAL",
     "PREFECT_LOGGING_INTERNAL_LEVEL": "CRITICAL",
     "PREFECT_LOGGING_TO_API_ENABLED": "false",
     "PREFECT_SERVER_ALLOW_EPHEMERAL_MODE": "true",
+    "PREFECT_SERVER_UI_ENABLED": "false",
     "PREFECT_SERVER_EPHEMERAL_STARTUP_TIMEOUT_SECONDS": "180",
     "PREFECT_CLOUD_ENABLE_ORCHESTRATION_TELEMETRY": "false",
     "PREFECT_TELEMETRY_ENABLE_RESOURCE_METRICS": "false",
@@ -28,6 +39,7 @@ for _name, _value in _DEFAULTS.items():
 
 import prefect  # noqa: E402
 from prefect.cache_policies import NO_CACHE  # noqa: E402
+from prefect.settings import PREFECT_API_URL, get_current_settings, temporary_settings  # noqa: E402
 
 Parameters = ParamSpec("Parameters")
 Result = TypeVar("Result")
@@ -40,11 +52,45 @@ def flow(function: Callable[Parameters, Result]) -> Callable[Parameters, Result]
 
 def task(function: Callable[Parameters, Result]) -> Callable[Parameters, Result]:
     """A task. Prefect stores the text of what it raises, so that is first cleared of patient data."""
-    from ..jobs.running import shielded
-
     return cast(Any, prefect.task(shielded()(function), cache_policy=NO_CACHE, persist_result=False))
 
 
 def launch(flow: Callable[Parameters, Result], *args: Parameters.args, **kwargs: Parameters.kwargs) -> Result:
-    """Run a flow from the command line."""
-    return flow(*args, **kwargs)
+    """Run a flow on the server at $PREFECT_API_URL or, if none is set, on one that lasts as long as this process."""
+    if get_current_settings().api.url:
+        return flow(*args, **kwargs)
+    with temporary_settings({PREFECT_API_URL: _own_server()}):
+        return flow(*args, **kwargs)
+
+
+@cache
+def _own_server() -> str:
+    """Prefect's own temporary server is a subprocess: slower to start, and left running if this one is killed."""
+    with progress.step("start Prefect"), (_CACHE / "prefect.lock").open("a") as lock:
+        # Two first runs must not both build the database, and one that was killed may have left half of it.
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        built = _HOME / f"built-{prefect.__version__}"
+        if not built.exists():
+            shutil.rmtree(_HOME, ignore_errors=True)
+        for home in (_HOME, get_current_settings().home):
+            home.mkdir(parents=True, exist_ok=True)
+        url = _serve()
+        built.touch()
+    return url
+
+
+def _serve() -> str:
+    import uvicorn
+    from prefect.server.api.server import create_app
+
+    listener = socket.create_server(("127.0.0.1", 0))
+    server = uvicorn.Server(uvicorn.Config(create_app(ephemeral=True), log_level="critical", ws="auto"))
+    thread = threading.Thread(target=server.run, args=([listener],), daemon=True)
+    thread.start()
+    while not server.started:
+        thread.join(0.02)
+        if not thread.is_alive():
+            raise LungcastError(
+                f"Prefect's server did not start. Check that {get_current_settings().home} is writable."
+            )
+    return f"http://127.0.0.1:{listener.getsockname()[1]}/api"

@@ -16,15 +16,16 @@ from .lake.store import Lake
 
 
 @contextmanager
-def running(lake: Lake, command: str, *, alone: bool = False) -> Iterator[Run]:
+def running(lake: Lake, command: str, *, alone: bool = False, wait: bool = True) -> Iterator[Run]:
     """Run a command on the lake, `alone` if no other may write meanwhile.
 
-    Whatever goes wrong leaves as a LungcastError, since Prefect stores the text of an exception.
+    Without `wait`, a lake that is in use raises BlockingIOError. Whatever else goes wrong leaves as a LungcastError,
+    since Prefect stores the text of an exception.
     """
     with shielded():
         settings = lake.settings()
         journal.prepare(lake)
-        with lake.lock("writers", shared=not alone):
+        with lake.lock("writers", shared=not alone, wait=wait):
             run = Run(lake, settings, command, lake.snapshot().versions)
             try:
                 yield run
@@ -43,7 +44,7 @@ def shielded() -> Iterator[None]:
     try:
         yield
     except Exception as error:
-        if os.environ.get("LUNGCAST_DEBUG"):
+        if os.environ.get("LUNGCAST_DEBUG") or isinstance(error, BlockingIOError):
             raise
         raise LungcastError(describe(error)) from None
 

@@ -8,6 +8,10 @@ class LungcastError(Exception):
     """A failure whose message names the cause and the fix. It never holds patient data."""
 
 
+class UnreadableFileError(LungcastError):
+    """A source file that cannot be read at all, or not without guessing. It is held, and other files go on."""
+
+
 def describe(error: BaseException) -> str:
     """Say what went wrong without patient data, which libraries are apt to quote in their messages."""
     if isinstance(error, LungcastError):

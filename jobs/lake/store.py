@@ -94,18 +94,25 @@ class Snapshot:
     def delta(self, name: str) -> DeltaTable:
         return DeltaTable(self.lake.table_path(name), version=self.versions[name])
 
+    def paths(self, name: str) -> list[str]:
+        return [self._local(name, path) for path in self._actions(name)["path"].to_pylist()]
+
+    def _actions(self, name: str) -> Any:
+        return self.delta(name).get_add_actions(flatten=True)
+
+    def _local(self, name: str, path: str) -> str:
+        return f"{self.lake.table_path(name)}/{url2pathname(path)}"
+
     def files(self, table: "Table", **partitions: Partition) -> "pl.DataFrame":
         """The table's data files: `path`, `rows`, and the value of each partition column."""
         import polars as pl
 
         schema = {"path": pl.String, "rows": pl.Int64} | {name: table.schema[name] for name in table.partitions}
-        delta = self.delta(table.name)
-        actions = pl.DataFrame(delta.get_add_actions(flatten=True)) if delta.file_uris() else None
-        if actions is None:
+        actions = pl.DataFrame(self._actions(table.name))
+        if actions.is_empty():
             return pl.DataFrame(schema=schema)
-        folder = self.lake.table_path(table.name)
         found = actions.select(
-            pl.Series("path", [f"{folder}/{url2pathname(path)}" for path in actions["path"]]),
+            pl.Series("path", [self._local(table.name, path) for path in actions["path"]]),
             pl.col("num_records").alias("rows"),
             *(pl.col(f"partition.{name}").alias(name) for name in table.partitions),
         )

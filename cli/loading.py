@@ -1,0 +1,121 @@
+"""The commands that load sites and look after the lake."""
+
+from datetime import date, datetime
+from pathlib import Path
+from typing import Any
+
+import click
+
+from ..schemas.errors import LungcastError
+from .shared import lake_option, printable
+
+FORMATS = ("log", "eicu", "physionet2012", "physionet2019")
+
+_day = click.DateTime(["%Y-%m-%d"])
+
+
+@click.command()
+@click.argument("site")
+@click.argument("path", type=click.Path(path_type=Path))
+@click.option("--format", type=click.Choice(FORMATS), help="The layout of the files. Default: log.")
+@click.option("--timezone", metavar="ZONE", help="The zone of times without an offset. Default: UTC.")
+@click.option("--mapping", metavar="FILE", help="The site's own layout, names and units. Default: PATH/mapping.toml.")
+@click.option("--from", "first", type=_day, metavar="DATE", help="Load only admissions on or after this day.")
+@click.option("--to", "last", type=_day, metavar="DATE", help="Load only admissions on or before this day.")
+@click.option("--pseudonyms", is_flag=True, help="Hash ids with $LUNGCAST_PSEUDONYM_KEY as files are read.")
+@click.option("--dry-run", is_flag=True, help="Profile the files and write a starter mapping, leaving the lake alone.")
+@lake_option
+def backfill(
+    lake: str, site: str, path: Path, first: datetime | None, last: datetime | None, dry_run: bool, **options: Any
+) -> None:
+    """Register SITE and load the folder PATH through to bins and labels."""
+    from ..jobs.lake.store import Lake
+    from ..jobs.load.registration import describe_site, register
+
+    period = (first.date() if first else date.min, last.date() if last else date.max)
+    if period[0] > period[1]:
+        raise click.BadParameter("--from is after --to.")
+    settings = describe_site(Lake.at(lake), site, path, **options)
+    if dry_run:
+        from .survey import print_survey
+
+        print_survey(site, settings)
+        return
+    register(Lake.at(lake), site, settings)
+    _run(lake, "backfill", site, period if first or last else None, show=site)
+
+
+@click.command()
+@lake_option
+def nightly(lake: str) -> None:
+    """For every site: read new files, update bins, labels and scores, and tidy the lake."""
+    _run(lake, "nightly", show="")
+
+
+@click.command()
+@click.argument("tables", nargs=-1, type=click.Choice(["bins_20min", "bins_hourly", "labels"]))
+@lake_option
+def rebuild(lake: str, tables: tuple[str, ...]) -> None:
+    """Recompute derived tables from events; all of them if none is named."""
+    _run(lake, "rebuild", list(tables))
+
+
+@click.command()
+@click.argument("site")
+@click.argument("file")
+@lake_option
+def release(lake: str, site: str, file: str) -> None:
+    """Admit a held FILE in spite of its gate, or undo its withdrawal."""
+    _run(lake, "release", site, file, show=site)
+
+
+@click.command()
+@click.argument("site")
+@click.argument("file")
+@lake_option
+def withdraw(lake: str, site: str, file: str) -> None:
+    """Take a wrong FILE out of the tables."""
+    _run(lake, "withdraw", site, file, show=site)
+
+
+@click.command()
+@click.argument("site")
+@click.argument("patient")
+@lake_option
+def forget(lake: str, site: str, patient: str) -> None:
+    """Erase PATIENT from every table and old version, and keep them out from now on."""
+    from ..jobs.forgetting import patient_digest
+    from ..jobs.lake.store import Lake
+
+    _run(lake, "forget", site, patient_digest(Lake.at(lake), site, patient))
+    click.echo("The patient is erased from the lake, and will be kept out if their rows are sent again.")
+
+
+@click.command()
+@lake_option
+def maintain(lake: str) -> None:
+    """Compact the tables, and delete old versions and abandoned files."""
+    _run(lake, "maintain", spark=False)
+
+
+def _run(location: str, flow: str, *arguments: object, show: str | None = None, spark: bool = True) -> None:
+    """Run a flow on an existing lake. Then `show` one site, or all if that is empty, and fail if it had problems."""
+    from ..jobs.lake.store import Lake
+    from ..jobs.spark import start_early
+
+    lake = Lake.at(location)
+    lake.snapshot()
+    if spark:
+        start_early(lake.settings().spark)
+    from ..flows import loading as flows
+    from ..flows.engine import launch
+    from .reading import print_sites
+
+    problems = launch(getattr(flows, flow), str(lake.root), *arguments)
+    if show is not None:
+        print_sites(lake, show or None)
+    if problems:
+        raise LungcastError("\n".join(map(printable, problems)))
+
+
+COMMANDS = [backfill, nightly, rebuild, release, withdraw, forget, maintain]

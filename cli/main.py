@@ -1,0 +1,30 @@
+"""The lungcast command. Each command imports what it needs only when it runs, so that help and queries are quick."""
+
+import os
+import sys
+
+import click
+
+from ..schemas.errors import describe
+from . import demo, loading, models, reading
+from .shared import printable
+
+
+@click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
+@click.version_option(package_name="lungcast")
+def lungcast() -> None:
+    """Turn hospitals' raw EHR logs into validated Delta tables, and train models of respiratory failure on them."""
+
+
+for _command in (*demo.COMMANDS, *loading.COMMANDS, *models.COMMANDS, *reading.COMMANDS):
+    lungcast.add_command(_command)
+
+
+def main() -> None:
+    try:
+        lungcast()
+    except Exception as error:
+        if os.environ.get("LUNGCAST_DEBUG"):
+            raise
+        click.echo("\n".join(map(printable, f"Error: {describe(error)}".splitlines())), err=True)
+        sys.exit(1)

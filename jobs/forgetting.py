@@ -1,0 +1,64 @@
+"""Removing a patient from the lake for good. Only salted hashes of the ids stay, to keep the patient out."""
+
+import shutil
+
+import polars as pl
+
+from ..pipelines.sources.identifiers import keyed_hash
+from ..schemas.contract import Table
+from ..schemas.errors import LungcastError
+from ..schemas.tables import TABLES, clinical, provenance
+from ..schemas.tables.provenance import FORGOTTEN
+from .lake.change import Change
+from .lake.run import Run
+from .lake.store import Lake
+from .load.erasure import find_encounters, tombstones
+from .load.loading import catch_up
+from .load.site import locked_site
+from .maintenance import maintain
+
+
+def patient_digest(lake: Lake, site_name: str, patient_id: str) -> str:
+    """What stands for the patient in a flow's parameters, which Prefect stores."""
+    snapshot = lake.snapshot()
+    with locked_site(Run(lake, lake.settings(), "forget", snapshot.versions), site_name) as site:
+        key = site.pseudonym_key()
+    return keyed_hash(snapshot.salt, keyed_hash(key, patient_id.strip()) if key else patient_id.strip())
+
+
+def forget(run: Run, site_name: str, digest: str) -> None:
+    """Each step can be repeated, so a run that was interrupted is finished by running it again."""
+    _enter_patient(run, site_name, digest)
+    catch_up(run, site_name, [])
+    digests = set(run.lake.snapshot().read(FORGOTTEN, site=site_name).filter(kind="encounter_id")["digest"])
+    change = Change(run, site_name)
+    for table in TABLES.values():
+        if "encounter_id" in table.schema and table not in clinical.TABLES + provenance.TABLES:
+            _stage_removal(run, change, table, site_name, digests)
+    change.commit()
+    if (tensors := run.lake.root / "tensors").exists():
+        shutil.rmtree(tensors)
+    maintain(run, keep_days=0)
+
+
+def _enter_patient(run: Run, site_name: str, digest: str) -> None:
+    with locked_site(run, site_name) as site:
+        if site.snapshot.read(FORGOTTEN, site=site_name).filter(kind="patient_id", digest=digest).height:
+            return
+        if not find_encounters(site, list(site.files.values()), {digest}):
+            raise LungcastError(f"{site_name} has no such patient. Give the patient_id as the site's files have it.")
+        change = Change(run, site_name)
+        change.append(FORGOTTEN, tombstones(site, "patient_id", {digest}))
+        change.commit()
+
+
+def _stage_removal(run: Run, change: Change, table: Table, site: str, digests: set[str]) -> None:
+    """Rewrite the partitions of a table of results that hold any of the encounters."""
+    snapshot = run.lake.snapshot()
+    ids = snapshot.scan(table).filter(site=site).select("encounter_id").unique().collect()["encounter_id"]
+    gone = [text for text in ids.drop_nulls() if keyed_hash(snapshot.salt, text) in digests]
+    theirs = ((pl.col("site") == site) & pl.col("encounter_id").is_in(gone)).fill_null(False)
+    places = snapshot.scan(table).filter(theirs).select("site", *set(table.partitions) - {"site"}).unique().collect()
+    for place in places.iter_rows(named=True):
+        partition = {name: place[name] for name in table.partitions}
+        change.replace(table, snapshot.scan(table, **partition).filter(~theirs).collect(), **partition)

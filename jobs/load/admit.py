@@ -1,0 +1,124 @@
+"""The first half of a load: harmonise and gate a site's files, and mark the encounters that they touch as stale."""
+
+from functools import partial
+
+import polars as pl
+
+from ...pipelines.gates.files import Measure, history_measures, judge, own_measures
+from ...pipelines.gates.profile import clock_against_stays, combine
+from ...pipelines.harmonise.index import count_fates, reindexed
+from ...schemas.errors import LungcastError
+from ...schemas.tables.provenance import ENCOUNTER_FILES, FATES
+from ..lake.change import Change
+from ..spark import run_tasks
+from .encounters import Resolution, resolve
+from .erasure import erase
+from .intake import set_status
+from .parts import harmonise_part
+from .site import Site, SourceFile
+
+
+def out_of_date(site: Site) -> list[SourceFile]:
+    recipe = site.recipe
+    return [file for file in site.files.values() if file.live and file.recipe != recipe]
+
+
+def admit(site: Site, completions: dict[str, str] | None = None) -> None:
+    """Commit the site's files as they now stand. `completions` pairs a file with the unfinished one that it extends."""
+    change = Change(site.run, site.name)
+    replayed = [file for file in out_of_date(site) if file.recipe and file.status == "admitted"]
+    erase(site, change)
+    pending = out_of_date(site)
+    spans = _harmonise(site, pending)
+    _refuse_harmful_replay(site, replayed)
+    candidates = [file for file in pending if file.status == "held"]
+    resolution = _gate(site, change, candidates, spans)
+    finished = [old for new, old in (completions or {}).items() if site.files[new].status == "admitted"]
+    for file_id in finished:
+        set_status(site.files[file_id], "replaced")
+    if finished:
+        resolution = resolve(site)
+    index = _reindex(site, resolution, spans)
+    change.replace(ENCOUNTER_FILES, index, site=site.name)
+    resolution.stage(site, change, index)
+    site.stage_files(change, index)
+    site.stage_state(change)
+    change.commit()
+    site.run.problems += [
+        f"{site.name}: {file.file} is held. {file.reason}" for file in candidates if file.status == "held"
+    ]
+
+
+def _harmonise(site: Site, files: list[SourceFile]) -> dict[str, pl.DataFrame]:
+    """Harmonise the files' parts, and return the spans of the encounters in each file's events."""
+    recipe, spans = site.recipe, {}
+    items = [(file.file, part) for file in files for part in file.parts]
+    task = partial(harmonise_part, site.store, site.mapping, recipe)
+    results = iter(run_tasks(site.run, f"{site.name}: harmonise", task, items))
+    for file in files:
+        parts = [next(results) for _ in file.parts]
+        file.fault = next((part.fault for part in parts if part.fault), None if parts else file.fault)
+        parts = [] if file.fault else parts
+        file.recipe, file.profile = recipe, combine(part.profile for part in parts)
+        file.harmonised = [name for part in parts for name in part.names]
+        if found := [part.spans for part in parts if part.spans is not None]:
+            spans[file.file_id] = pl.concat(found)
+    return spans
+
+
+def _own_measures(site: Site, file: SourceFile) -> list[Measure]:
+    return own_measures(file.fault, file.source_rows, file.profile, site.run.settings.load.max_rejected_share)
+
+
+def _refuse_harmful_replay(site: Site, replayed: list[SourceFile]) -> None:
+    """A mistake in a mapping must not empty the tables."""
+    for file in replayed:
+        if not file.parts:
+            file.fault = "The mapping does not fit it."
+        if (file.fault or not file.released) and (complaints := judge(_own_measures(site, file))[1]):
+            raise LungcastError(
+                f"Under the changed mapping {file.file} would fail its gate, so the tables stay as they were. "
+                f"{' '.join(complaints)} Fix the mapping, or take the file out with `lungcast withdraw`."
+            )
+
+
+def _gate(site: Site, change: Change, candidates: list[SourceFile], spans: dict[str, pl.DataFrame]) -> Resolution:
+    """Admit the files that pass. Clocks are checked against the encounters, so those are resolved on the way."""
+    history = combine(file.profile for file in site.files.values() if file.status == "admitted")
+    for file in candidates:
+        _decide(change, file, _own_measures(site, file))
+    resolution, held_encounters = resolve(site), False
+    for file in site.files.values():
+        if file.file_id not in spans:
+            continue
+        file.profile.clock |= clock_against_stays(spans[file.file_id], resolution.encounters)
+        if file.status == "admitted" and any(file is candidate for candidate in candidates):
+            _decide(change, file, history_measures(file.profile, history))
+            held_encounters |= file.status != "admitted" and any(p.endswith("encounters") for p in file.harmonised)
+    return resolve(site) if held_encounters else resolution
+
+
+def _decide(change: Change, file: SourceFile, measures: list[Measure]) -> None:
+    verdicts, complaints = judge(measures)
+    change.record("file", file.file, verdicts)
+    file.status, file.reason = "held" if complaints else "admitted", " ".join(complaints) or None
+
+
+def _reindex(site: Site, resolution: Resolution, spans: dict[str, pl.DataFrame]) -> pl.DataFrame:
+    # Until their shard is published, all of a file's events are waiting.
+    counts = [(pl.col("rows") if fate == "waiting" else pl.lit(0)).cast(pl.Int64).alias(fate) for fate in FATES]
+    fresh = [
+        found.select("encounter_id", "part", pl.lit(file_id).alias("file_id"), *counts)
+        for file_id, found in spans.items()
+        if site.files[file_id].live
+    ]
+    untouched = [file for file in site.files.values() if file.file_id not in spans]
+    index = reindexed(
+        site.snapshot.read(ENCOUNTER_FILES, site=site.name),
+        pl.concat([count_fates(resolution.rows), *fresh]),
+        kept_parts=[part for file in untouched for part in file.harmonised if part.endswith("events")],
+        changed=resolution.changed(),
+        open_stays=resolution.encounters.filter(pl.col("discharge_time").is_null())["encounter_id"],
+        room=site.run.settings.load.shard_events,
+    )
+    return index.with_columns(site=pl.lit(site.name))

@@ -1,0 +1,69 @@
+"""A site's encounters, resolved afresh from its stored parts. They are few, and a conflict may span shards."""
+
+from dataclasses import dataclass
+
+import polars as pl
+
+from ...pipelines.harmonise.encounters import resolve_encounters
+from ...schemas.tables.clinical import ENCOUNTERS
+from ..lake.change import Change
+from .parts import read_part
+from .site import Site, SourceFile
+
+_ROWS = {
+    **dict.fromkeys(["encounter_id", "part", "file", "file_id", "fate", "reason", "row"], pl.String),
+    "line": pl.Int64,
+}
+_PROVENANCE = ("shard", "file", "file_id")
+
+
+@dataclass(frozen=True)
+class Resolution:
+    """The `encounters` as they should be, the `rows` behind them with their fates, and those `published` so far."""
+
+    encounters: pl.DataFrame
+    rows: pl.DataFrame
+    published: pl.DataFrame
+
+    def changed(self) -> pl.Series:
+        facts = [name for name in ENCOUNTERS.schema if name not in _PROVENANCE]
+        both = pl.concat([self.encounters.select(facts), self.published.select(facts)])
+        return both.filter(both.is_unique())["encounter_id"].unique()
+
+    def stage(self, site: Site, change: Change, index: pl.DataFrame) -> pl.DataFrame:
+        """Stage `encounters`. One that is still stale stays as it was, and so in step with its events and bins."""
+        stale = pl.col("encounter_id").is_in(index.filter("stale")["encounter_id"].implode())
+        shards = index.select("encounter_id", "shard").unique()
+        fresh = ENCOUNTERS.conform(self.encounters.filter(~stale).join(shards, on="encounter_id"))
+        encounters = pl.concat([fresh, self.published.filter(stale)]).sort("shard", "encounter_id")
+        if not encounters.equals(self.published):
+            change.replace(ENCOUNTERS, encounters, site=site.name)
+        return encounters
+
+
+def resolve(site: Site) -> Resolution:
+    published = site.snapshot.read(ENCOUNTERS, site=site.name)
+    parts = [
+        _rows(site, file, part)
+        for file in site.files.values()
+        for part in file.harmonised
+        if part.endswith("encounters")
+    ]
+    if not parts:
+        return Resolution(ENCOUNTERS.empty().drop("shard"), pl.DataFrame(schema=_ROWS), published)
+    encounters, rows = resolve_encounters(pl.concat(parts).collect(), site.name, site.mapping, site.max_stay)
+    fate = pl.when(pl.col("deferred") & (pl.col("fate") == "held")).then(pl.lit("waiting")).otherwise("fate")
+    columns = [name for name in ENCOUNTERS.schema if name != "shard"]
+    return Resolution(encounters.select(columns), rows.with_columns(fate=fate).select(list(_ROWS)), published)
+
+
+def _rows(site: Site, file: SourceFile, part: str) -> pl.LazyFrame:
+    day, admitted = pl.col("admit_time").dt.date(), file.status == "admitted"
+    asked_for = pl.any_horizontal(day.is_between(*period) for period in file.periods) if file.periods else pl.lit(True)
+    return read_part(site.store.harmonised(part, file.recipe)).with_columns(
+        part=pl.lit(part),
+        file=pl.lit(file.file),
+        file_id=pl.lit(file.file_id),
+        admitted=asked_for.fill_null(True) & admitted,
+        deferred=~asked_for.fill_null(True) & admitted,
+    )

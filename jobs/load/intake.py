@@ -1,0 +1,93 @@
+"""Taking new and changed files into a site's list of source files."""
+
+from datetime import UTC, datetime
+from functools import partial
+from pathlib import Path
+
+from .. import progress
+from ..spark import run_tasks
+from .discovery import Sighting
+from .parts import Arrival, Intake, take_in
+from .site import Period, Site, SourceFile, Status
+
+
+def unread(site: Site, sightings: list[Sighting]) -> list[Sighting]:
+    """The files that are new, or changed, or that could not be read and may be under today's mapping."""
+    recipe = site.recipe
+    seen = {
+        (name, stamp)
+        for file in site.files.values()
+        if file.parts or file.recipe == recipe or not file.live
+        for name, stamp in file.sightings.items()
+    }
+    return [sighting for sighting in sightings if (sighting.name, sighting.stamp) not in seen]
+
+
+def first_batch(site: Site, sightings: list[Sighting]) -> list[Sighting]:
+    """As many files as one commit should take. Encounters go first, so that the gate can check events against them."""
+    with_encounters = {s.name for s in sightings for source in site.mapping.encounters if source.matches(s.name)}
+    batch, room = [], site.run.settings.load.batch_megabytes * 1e6
+    for sighting in sorted(sightings, key=lambda sighting: sighting.name not in with_encounters):
+        if room > 0:
+            batch.append(sighting)
+            room -= sighting.size
+    return batch
+
+
+def take_in_files(site: Site, batch: list[Sighting], period: Period | None) -> dict[str, str]:
+    """Store the files. For each new one that completes an unfinished one, return both their ids."""
+    if not batch:
+        return {}
+    stored = frozenset(file.file_id for file in site.files.values() if file.parts or not file.live)
+    limit = site.run.settings.load.max_file_gigabytes * 1e9
+    intake = Intake(Path(site.settings.path), site.store, site.mapping, stored, limit, site.pseudonym_key())
+    earlier = {name: file for file in site.files.values() for name in file.sightings}
+    unfinished = {name: file.size for name, file in earlier.items() if file.ends_mid_line}
+    items = [(sighting, unfinished.get(sighting.name)) for sighting in batch]
+    arrivals = run_tasks(site.run, f"{site.name}: read files", partial(take_in, intake), items)
+    completions = {}
+    for sighting, arrival in zip(batch, arrivals, strict=True):
+        if arrival is None:
+            progress.say(f"{site.name}: {sighting.name} is still being written, and is left for the next run.")
+            continue
+        old = earlier.get(sighting.name)
+        if old is not None and old.file_id != arrival.file_id:
+            _give_way(old, sighting.name)
+            completions |= {arrival.file_id: old.file_id} if arrival.start_id == old.file_id else {}
+        _enter(site, arrival, period)
+    return completions
+
+
+def _give_way(old: SourceFile, name: str) -> None:
+    del old.sightings[name]
+    if old.status == "held" and not old.sightings:
+        set_status(old, "replaced")
+
+
+def _enter(site: Site, arrival: Arrival, period: Period | None) -> None:
+    file, now = site.files.get(arrival.file_id), datetime.now(UTC)
+    if file is None or (file.live and not file.parts):
+        file = site.files[arrival.file_id] = SourceFile(
+            file=arrival.sighting.name,
+            file_id=arrival.file_id,
+            loaded_time=now,
+            changed_time=now,
+            run_id=site.run.run_id,
+            sightings=file.sightings if file else {},
+            size=arrival.sighting.size,
+            ends_mid_line=arrival.ends_mid_line,
+            source_rows=arrival.source_rows,
+            fault=arrival.fault,
+            parts=arrival.parts,
+            periods=[period] if period else None,
+        )
+    elif file.status == "replaced" and file.reason:
+        # What was held has come back, and must be judged and reported again.
+        set_status(file, "held")
+    file.sightings[arrival.sighting.name] = arrival.sighting.stamp
+
+
+def set_status(file: SourceFile, status: Status) -> None:
+    """Change the status, and have the file harmonised afresh if it is to be live."""
+    file.status, file.changed_time = status, datetime.now(UTC)
+    file.recipe, file.harmonised = "", []

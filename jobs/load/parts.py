@@ -1,0 +1,135 @@
+"""The tasks that store a source file as parts, and harmonise a part."""
+
+import hashlib
+import io
+import time
+import uuid
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import polars as pl
+
+from ...pipelines.gates.profile import Profile, combine, profile_rows, spans
+from ...pipelines.harmonise.rows import harmonise
+from ...pipelines.sources.decode import decode, ends_mid_line
+from ...pipelines.sources.identifiers import pseudonymised
+from ...schemas.errors import UnreadableFileError
+from ...schemas.mapping import Mapping
+from ..lake.store import replace_file
+from .discovery import Sighting, members, sight
+from .site import Store
+
+# A file that stops in mid-line and has been still for this long is taken to be whole.
+_SETTLE_SECONDS = 2
+# Small row groups let a shard's task read little more of a part than its own encounters.
+_GROUP_ROWS = 32_768
+
+
+@dataclass(frozen=True)
+class Intake:
+    """What every task that reads a site's files needs to know."""
+
+    folder: Path
+    store: Store
+    mapping: Mapping
+    stored_ids: frozenset[str]
+    max_bytes: float
+    pseudonym_key: str | None = field(repr=False)
+
+
+@dataclass
+class Arrival:
+    sighting: Sighting
+    file_id: str
+    start_id: str | None = None
+    """The id that the file's first bytes would have, where an unfinished file of that size came before it."""
+    ends_mid_line: bool = False
+    parts: list[str] = field(default_factory=list)
+    source_rows: int = 0
+    fault: str | None = None
+
+
+@dataclass(frozen=True)
+class Harmonised:
+    names: list[str]
+    profile: Profile
+    spans: pl.DataFrame | None = None
+    fault: str | None = None
+
+
+def take_in(intake: Intake, item: tuple[Sighting, int | None]) -> Arrival | None:
+    """Store a file's rows, unless its content is already stored. None if it is still being written."""
+    sighting, earlier_size = item
+    if sighting.size > intake.max_bytes:
+        fault = f"The file is over {intake.max_bytes / 1e9:g} GB. Split it, or raise load.max_file_gigabytes."
+        return Arrival(sighting, sighting.stamp, fault=fault)
+    try:
+        arrival = _read(intake, sighting, earlier_size)
+    except FileNotFoundError:
+        return None
+    return arrival if sight(intake.folder, sighting.name, intake.mapping) == sighting else None
+
+
+def _read(intake: Intake, sighting: Sighting, earlier_size: int | None) -> Arrival:
+    path = intake.folder / sighting.name
+    paths = members(intake.folder, sighting.name, intake.mapping)
+    arrival = Arrival(sighting, _content_id(paths, named=path.is_dir()))
+    arrival.ends_mid_line = ends_mid_line(path)
+    if arrival.ends_mid_line:
+        time.sleep(min(max(path.stat().st_mtime + _SETTLE_SECONDS - time.time(), 0), _SETTLE_SECONDS))
+    if earlier_size is not None:
+        arrival.start_id = _content_id([path], earlier_size)
+    if arrival.file_id in intake.stored_ids:
+        return arrival
+    try:
+        for rows in decode(intake.folder, sighting.name, intake.mapping):
+            if intake.pseudonym_key:
+                rows = pseudonymised(rows, intake.mapping.sources_of(sighting.name), intake.pseudonym_key)
+            arrival.parts.append(write_raw(intake.store, rows))
+            arrival.source_rows += rows.height
+    except UnreadableFileError as error:
+        arrival.parts, arrival.source_rows, arrival.fault = [], 0, str(error)
+    return arrival
+
+
+def _content_id(paths: list[Path], length: int = 2**62, *, named: bool = False) -> str:
+    digest = hashlib.sha256()
+    for path in paths:
+        # A record's name is its id, and so part of its content.
+        digest.update(path.name.encode() if named else b"")
+        with path.open("rb") as file:
+            while block := file.read(min(length, 1 << 20)):
+                digest.update(block)
+                length -= len(block)
+    return digest.hexdigest()[:32]
+
+
+def write_raw(store: Store, rows: pl.DataFrame) -> str:
+    part = uuid.uuid4().hex
+    _write(store.raw(part), rows, None)
+    return part
+
+
+def read_part(path: Path) -> pl.LazyFrame:
+    return pl.scan_parquet(path, glob=False, hive_partitioning=False)
+
+
+def harmonise_part(store: Store, mapping: Mapping, recipe: str, item: tuple[str, str]) -> Harmonised:
+    file_name, part = item
+    try:
+        found = harmonise(read_part(store.raw(part)).collect(), file_name, mapping)
+    except UnreadableFileError as error:
+        return Harmonised([], Profile(), fault=str(error))
+    for kind, rows in found.items():
+        in_order = rows if rows["encounter_id"].is_sorted() else rows.sort("encounter_id")
+        _write(store.harmonised(f"{part}.{kind}", recipe), in_order, _GROUP_ROWS)
+    events = spans(found["events"]).with_columns(part=pl.lit(f"{part}.events")) if "events" in found else None
+    return Harmonised([f"{part}.{kind}" for kind in found], combine(map(profile_rows, found.values())), events)
+
+
+def _write(path: Path, rows: pl.DataFrame, group_rows: int | None) -> None:
+    # Written through Python, so that a full disk is an OSError like any other.
+    content = io.BytesIO()
+    rows.write_parquet(content, compression="lz4", statistics=bool(group_rows), row_group_size=group_rows)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    replace_file(path, content.getvalue())

@@ -1,0 +1,42 @@
+"""Entering a site in the lake's settings."""
+
+from pathlib import Path
+from typing import Any
+
+import tomlkit
+
+from ...schemas.errors import LungcastError
+from ...schemas.mapping import read_mapping
+from ...schemas.settings.loading import SiteSettings
+from ..lake import journal
+from ..lake.store import Lake, replace_file
+from .discovery import discover
+
+
+def describe_site(lake: Lake, name: str, path: Path, **options: Any) -> SiteSettings:
+    """The site's settings with these options, checked against its folder. Options that are None stay as they were."""
+    if not name.strip() or not name.isprintable() or len(name.encode()) > 64:
+        raise LungcastError("A site's name must be 1 to 64 printable characters.")
+    known, folder = lake.settings().sites.get(name), path.expanduser().resolve()
+    content = (known.model_dump() if known else {}) | {key: value for key, value in options.items() if value}
+    if mapping := content.get("mapping") or next(folder.glob("mapping.toml"), None):
+        content["mapping"] = str(Path(mapping).resolve())
+    site = SiteSettings.parse(content | {"path": str(folder)}, "the options")
+    mapping = read_mapping(site)
+    if not discover(folder, mapping) and not (known and known.path == site.path):
+        patterns = dict.fromkeys(
+            pattern for source in (*mapping.encounters, *mapping.events) for pattern in source.files
+        )
+        raise LungcastError(
+            f"{folder} has no files named {', '.join(patterns)}. Check the folder, --format and --mapping."
+        )
+    return site
+
+
+def register(lake: Lake, name: str, site: SiteSettings) -> None:
+    journal.prepare(lake)
+    with lake.lock("settings"):
+        text = lake.settings_path.read_text(encoding="utf-8-sig") if lake.settings_path.exists() else ""
+        document = tomlkit.parse(text)
+        document.setdefault("sites", tomlkit.table(is_super_table=True))[name] = site.model_dump(exclude_defaults=True)
+        replace_file(lake.settings_path, tomlkit.dumps(document))

@@ -1,0 +1,182 @@
+"""A site as the loader sees it: its settings and mapping, its stored files, and its state in the lake.
+
+Under <lake>/files/<site>/, each source file is kept as *parts*: its rows as they came, and beside each the same rows
+harmonised. Everything published is a function of the parts of the admitted files, which is why a night equals a
+rebuild, and why a changed mapping needs no source file.
+"""
+
+import hashlib
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from datetime import date, datetime, timedelta
+from pathlib import Path
+from typing import Literal
+from urllib.parse import quote
+
+import polars as pl
+from pydantic import BaseModel, Field
+
+from ...pipelines.gates.profile import Profile
+from ...pipelines.sources.identifiers import keyed_hash
+from ...schemas.concepts import DICTIONARY_TEXT
+from ...schemas.errors import LungcastError
+from ...schemas.mapping import Mapping, read_mapping
+from ...schemas.settings import Settings
+from ...schemas.settings.loading import SiteSettings
+from ...schemas.tables.provenance import FATES, SITES, SOURCE_FILES
+from ..lake.change import Change
+from ..lake.journal import committing
+from ..lake.run import Run
+from ..lake.store import Lake, Snapshot
+
+# Raise this when harmonising changes its results, so that every lake replays its stored rows.
+_HARMONISER = 1
+
+Period = tuple[date, date]
+Status = Literal["admitted", "held", "withdrawn", "replaced"]
+
+
+class SourceFile(BaseModel):
+    file: str
+    file_id: str
+    status: Status = "held"
+    reason: str | None = None
+    released: bool = False
+    loaded_time: datetime
+    changed_time: datetime
+    run_id: str
+    sightings: dict[str, str] = Field(default_factory=dict)
+    """The names under which this content is now in the site's folder, each with its size and times."""
+    size: int = 0
+    ends_mid_line: bool = False
+    source_rows: int = 0
+    fault: str | None = None
+    """Why it cannot be read, if it cannot."""
+    parts: list[str] = Field(default_factory=list)
+    harmonised: list[str] = Field(default_factory=list)
+    """Its harmonised parts, named <part>.encounters or <part>.events."""
+    recipe: str = ""
+    """The mapping and dictionary that harmonised them."""
+    erasures: int = 0
+    """How many forgotten ids its parts have been cleared of."""
+    periods: list[Period] | None = None
+    """The admission dates that have been asked for, where a backfill named some."""
+    profile: Profile = Field(default_factory=Profile)
+
+    @property
+    def live(self) -> bool:
+        return self.status in ("admitted", "held")
+
+
+@dataclass(frozen=True)
+class Store:
+    """The folder of a site's parts."""
+
+    folder: Path
+
+    @classmethod
+    def of(cls, lake: Lake, site: str) -> "Store":
+        return cls(lake.root / "files" / f"site={quote(site, safe='')}")
+
+    def raw(self, part: str) -> Path:
+        return self.folder / f"{part.partition('.')[0]}.parquet"
+
+    def harmonised(self, part: str, recipe: str) -> Path:
+        return self.folder / f"{part}.{recipe}.parquet"
+
+
+@dataclass
+class Site:
+    run: Run
+    name: str
+    settings: SiteSettings
+    snapshot: Snapshot
+    mapping: Mapping
+    files: dict[str, SourceFile]
+    complete_through: datetime | None
+    derived_with: str
+    key_check: str | None
+
+    @property
+    def store(self) -> Store:
+        return Store.of(self.run.lake, self.name)
+
+    @property
+    def max_stay(self) -> timedelta:
+        return timedelta(days=self.run.settings.load.max_stay_days)
+
+    @property
+    def recipe(self) -> str:
+        return fingerprint(self.mapping.model_dump_json(), DICTIONARY_TEXT, self.max_stay, _HARMONISER)
+
+    def pseudonym_key(self) -> str | None:
+        """The key, if the site has one. Another key, or none, would make strangers of the site's own patients."""
+        key = os.environ.get("LUNGCAST_PSEUDONYM_KEY") if self.settings.pseudonyms else None
+        if self.settings.pseudonyms and len(key or "") < 16:
+            raise LungcastError(
+                "The site uses pseudonyms. Set LUNGCAST_PSEUDONYM_KEY to a secret of 16 or more characters."
+            )
+        check = key and keyed_hash(key, self.snapshot.salt)
+        if self.files and check != self.key_check:
+            raise LungcastError(
+                "The site was loaded with another pseudonym key or setting. Restore it, or load into a new site."
+            )
+        self.key_check = check
+        return key
+
+    def stage_state(self, change: Change) -> None:
+        row = {
+            "site": self.name,
+            "complete_through": self.complete_through,
+            "mapping": self.mapping.model_dump_json(),
+            "derived_with": self.derived_with,
+            "key_check": self.key_check,
+            "run_id": self.run.run_id,
+        }
+        change.replace(SITES, pl.DataFrame([row], SITES.schema), site=self.name)
+
+    def stage_files(self, change: Change, index: pl.DataFrame) -> None:
+        """Stage `source_files`, with the fates of each file's rows summed from `encounter_files`."""
+        fates = index.group_by("file_id").agg(pl.col(FATES).sum()).rows_by_key("file_id", named=True, unique=True)
+        rows = []
+        for file in self.files.values():
+            counts = dict.fromkeys(FATES, 0) | (
+                fates.get(file.file_id, {}) if file.live else {"held": file.profile.rows}
+            )
+            if sum(counts.values()) != file.profile.rows:
+                raise LungcastError(f"The rows of {file.file} do not add up, so nothing was published. This is a bug.")
+            own = {"site": self.name, "rows_read": file.profile.rows, "state": file.model_dump_json()}
+            rows.append(dict(file) | counts | own)
+        change.replace(SOURCE_FILES, pl.DataFrame(rows, SOURCE_FILES.schema), site=self.name)
+
+
+@contextmanager
+def locked_site(run: Run, name: str) -> Iterator[Site]:
+    """The site as it stands, kept from other writers. Hold it for one commit only, so that they get their turn."""
+    site_settings(run.lake.settings(), name)
+    with run.lake.lock(f"site-{name}"):
+        # A backfill may have changed the site's settings while this run waited.
+        settings = site_settings(run.lake.settings(), name)
+        with committing(run.lake) as snapshot:
+            state = next(snapshot.read(SITES, site=name).iter_rows(named=True), {})
+        gone = state and settings.mapping and not Path(settings.mapping).exists()
+        mapping = Mapping.model_validate_json(state["mapping"]) if gone else read_mapping(settings)
+        stored = (state.get("complete_through"), state.get("derived_with", ""), state.get("key_check"))
+        yield Site(run, name, settings, snapshot, mapping, source_files(snapshot, name), *stored)
+
+
+def source_files(snapshot: Snapshot, site: str) -> dict[str, SourceFile]:
+    states = snapshot.scan(SOURCE_FILES, site=site).select("file_id", "state").collect()
+    return {file_id: SourceFile.model_validate_json(state) for file_id, state in states.iter_rows()}
+
+
+def site_settings(settings: Settings, name: str) -> SiteSettings:
+    if name not in settings.sites:
+        raise LungcastError(f"There is no site {name!r}. The sites are: {', '.join(settings.sites) or 'none yet'}.")
+    return settings.sites[name]
+
+
+def fingerprint(*things: object) -> str:
+    return hashlib.sha256(repr(things).encode()).hexdigest()[:12]

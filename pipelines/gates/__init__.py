@@ -1,0 +1,1 @@
+"""Checks on what a site sends, beyond what single rows can show."""

@@ -1,0 +1,39 @@
+"""From a block of a file's rows to harmonised encounters and events."""
+
+import polars as pl
+
+from ...schemas.errors import UnreadableFileError
+from ...schemas.mapping import EncounterSource, EventSource, Mapping
+from ..sources.delimited import LINE
+from ..sources.layout import to_log
+from .encounters import harmonise_encounters
+from .events import harmonise_events
+
+
+def harmonise(raw: pl.DataFrame, name: str, mapping: Mapping) -> dict[str, pl.DataFrame]:
+    """The `encounters` and the `events` that the rows give, if any. A rejected one keeps its `row` as it came."""
+    sources = mapping.sources_of(name)
+    if not sources:
+        raise UnreadableFileError("The mapping names no such file.")
+    found: dict[str, list[pl.DataFrame]] = {"encounters": [], "events": []}
+    for source in sources:
+        log = to_log(raw, source, mapping)
+        if log.height and isinstance(source, EncounterSource):
+            found["encounters"].append(harmonise_encounters(log, mapping, supplement=source.supplement))
+        elif log.height and isinstance(source, EventSource):
+            found["events"].append(harmonise_events(log, mapping, ignore_unknown=source.ignore_unknown))
+    return {kind: _with_rejected_rows(pl.concat(frames), raw) for kind, frames in found.items() if frames}
+
+
+def as_they_came(raw: pl.DataFrame, lines: pl.Series) -> pl.DataFrame:
+    """The `row` of each `line`, as JSON."""
+    rows = raw.filter(pl.col(LINE).is_in(lines.implode()))
+    return rows.select(line=LINE, row=pl.struct(pl.exclude(LINE)).struct.json_encode())
+
+
+def _with_rejected_rows(rows: pl.DataFrame, raw: pl.DataFrame) -> pl.DataFrame:
+    rejected = rows["reason"].is_not_null()
+    lines = rows["line"].filter(rejected)
+    found = lines.to_frame().join(as_they_came(raw, lines), on="line", how="left", maintain_order="left")
+    row = pl.repeat(None, rows.height, dtype=pl.String, eager=True).scatter(rejected.arg_true(), found["row"])
+    return rows.with_columns(row=row)

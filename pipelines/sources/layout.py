@@ -1,0 +1,136 @@
+"""Applying a mapping: from a file's own columns to the fields of the raw log."""
+
+from collections.abc import Sequence
+
+import polars as pl
+
+from ...schemas.concepts import name_key
+from ...schemas.errors import UnreadableFileError
+from ...schemas.mapping import Constant, EventSource, Mapping, Source, Sql, WideColumn
+from .delimited import EXTRA, LINE, lacks_columns, missing_columns
+
+ID_FIELDS = ("encounter_id", "patient_id", "admission_id")
+
+BLANKS = ["", "-", "\\N", "NULL", "null", "Null", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NaT", "<NA>"]
+
+
+def field_expression(source: Source, field: str) -> pl.Expr:
+    match source.columns.get(field, field):
+        case Sql(sql=sql):
+            return pl.sql_expr(sql)
+        case Constant(constant=constant):
+            return pl.lit(constant)
+        case name:
+            return pl.col(name)
+
+
+def columns_behind(source: Source, fields: Sequence[str]) -> list[str]:
+    return [name for field in fields for name in field_expression(source, field).meta.root_names()]
+
+
+def needed_columns(source: Source) -> list[str]:
+    """The columns without which a file cannot be read."""
+    names = columns_behind(source, [*source.required, *source.columns])
+    names += pl.sql_expr(source.where.sql).meta.root_names() if source.where else []
+    names += [source.split] if source.split else []
+    return list(dict.fromkeys(names + list(source.wide if isinstance(source, EventSource) else [])))
+
+
+def used_columns(source: Source) -> list[str]:
+    return list(dict.fromkeys(needed_columns(source) + columns_behind(source, source.REQUIRED + source.OPTIONAL)))
+
+
+def to_log(raw: pl.DataFrame, source: Source, mapping: Mapping) -> pl.DataFrame:
+    """The source's rows, with LINE, `ragged` and every field. Text is trimmed, and blank text is null."""
+    rows = _own_columns(raw, source, used_columns(source))
+    try:
+        log = _fields(_chosen_rows(rows, source), source)
+    except pl.exceptions.PolarsError as error:
+        raise UnreadableFileError(
+            f"The mapping's SQL fails on this file ({type(error).__name__}). Columns of a CSV file are text: "
+            "convert them with try_cast."
+        ) from None
+    return log.with_columns(_translated(field, codes) for field, codes in mapping.values.items() if field in log)
+
+
+def field_values(raw: pl.DataFrame, source: Source, field: str) -> pl.Series:
+    """One field for each of the raw rows, whether the source takes them or not."""
+    rows = _own_columns(raw, source, [*used_columns(source), *columns_behind(source, [field])])
+    return as_text(rows.with_columns(field_expression(source, field).alias("_field"))["_field"])
+
+
+def as_text(values: pl.Series) -> pl.Series:
+    """Values as trimmed text. Tools that store ids as floats turn 7 into 7.0, which is undone."""
+    if values.dtype.is_float():
+        return values.fill_nan(None).cast(pl.String).str.strip_suffix(".0")
+    return values.cast(pl.String).str.strip_chars()
+
+
+def _own_columns(raw: pl.DataFrame, source: Source, names: Sequence[str]) -> pl.DataFrame:
+    """The named columns, under the names that the source uses, whatever the file's case and spacing."""
+    if absent := missing_columns(raw.columns, needed_columns(source)):
+        raise lacks_columns(absent)
+    theirs: dict[str, list[str]] = {}
+    for name in raw.columns:
+        if name not in (LINE, EXTRA):
+            theirs.setdefault(name_key(name), []).append(name)
+    columns = [raw[LINE], (raw[EXTRA].is_not_null() if EXTRA in raw else pl.repeat(False, raw.height)).alias(EXTRA)]
+    for name in dict.fromkeys(names):
+        found = theirs.get(name_key(name), [])
+        if len(found) > 1:
+            raise UnreadableFileError(f"The file has {len(found)} columns called {name}. Rename all but one.")
+        columns.append((_tidied(raw[found[0]]) if found else pl.lit(None, pl.String)).alias(name))
+    return pl.select(columns)
+
+
+def _tidied(values: pl.Series) -> pl.Series:
+    if values.dtype.is_nested():
+        raise UnreadableFileError(f"The column {values.name} holds lists or objects. It must hold plain values.")
+    if values.dtype.is_numeric() or values.dtype.is_temporal():
+        return values.fill_nan(None) if values.dtype.is_float() else values
+    return values.cast(pl.String).str.strip_chars()
+
+
+def _chosen_rows(rows: pl.DataFrame, source: Source) -> pl.DataFrame:
+    if source.split:
+        rows = rows.with_columns(pl.col(source.split).str.split(",")).explode(source.split)
+        rows = rows.with_columns(pl.col(source.split).str.strip_chars())
+    return rows.filter(pl.sql_expr(source.where.sql)) if source.where else rows
+
+
+def _fields(rows: pl.DataFrame, source: Source) -> pl.DataFrame:
+    fields = source.REQUIRED + source.OPTIONAL
+    log = rows.select(LINE, pl.col(EXTRA).alias("ragged"), *(field_expression(source, f).alias(f) for f in fields))
+    log = log.with_columns(_nulled(log[field]) for field in fields)
+    if not isinstance(source, EventSource) or not source.wide:
+        return log
+    cells = (_cells(log, _nulled(rows[name]), column) for name, column in source.wide.items())
+    return pl.concat(cells, how="vertical_relaxed")
+
+
+def _nulled(values: pl.Series) -> pl.Series:
+    if not values.name.endswith("time") and values.name not in ("value", "dose"):
+        values = as_text(values) if values.dtype != pl.String else values
+    if values.dtype != pl.String or values.null_count() == len(values):
+        return values
+    # As a type, NA is sodium.
+    blank = values.is_in([""] if values.name == "type" else BLANKS)
+    return values.set(blank.fill_null(False), None) if blank.any() else values
+
+
+def _cells(log: pl.DataFrame, values: pl.Series, column: str | WideColumn) -> pl.DataFrame:
+    column = WideColumn(type=column) if isinstance(column, str) else column
+    # A retracted row withdraws each of its measurements, though its cells may be empty.
+    taken = values.is_not_null() | (log["status"].str.to_lowercase() == "retracted").fill_null(False)
+    return log.filter(taken).with_columns(
+        type=pl.lit(column.type),
+        value=values.filter(taken),
+        unit=pl.lit(column.unit, pl.String),
+        event_id=pl.col("event_id") + f"/{values.name}",
+    )
+
+
+def _translated(field: str, codes: dict[str, str]) -> pl.Expr:
+    text = pl.col(field).cast(pl.String)
+    meanings = {code.casefold(): meaning or None for code, meaning in codes.items()}
+    return text.str.to_lowercase().replace_strict(meanings, default=text, return_dtype=pl.String)

@@ -1,0 +1,42 @@
+"""Loading and reading lakes in tests, by the same jobs that the flows call."""
+
+import textwrap
+from pathlib import Path
+
+import polars as pl
+
+from lungcast.jobs.load.loading import ask_for, load_site
+from lungcast.jobs.load.registration import describe_site, register
+from lungcast.jobs.running import running
+from lungcast.schemas.tables import TABLES
+
+PROVENANCE = ("shard", "file", "file_id", "line")
+PUBLISHED = ("encounters", "events", "bins_20min", "bins_hourly", "labels")
+
+
+def write(folder, name, text):
+    path = Path(folder) / name
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(textwrap.dedent(text).lstrip("\n"))
+    return path
+
+
+def backfill(lake, site, folder, period=None, **options):
+    """Load the folder, and return the run's problems."""
+    register(lake, site, describe_site(lake, site, Path(folder), **options))
+    with running(lake, "backfill") as run:
+        ask_for(run, site, period)
+        load_site(run, site, period)
+    return run.problems
+
+
+def read(lake, table):
+    return lake.snapshot().read(TABLES[table])
+
+
+def contents(lake, site=None):
+    """The tables that must not depend on how the rows arrived, without their provenance and in one order."""
+    tables = {name: read(lake, name).drop(PROVENANCE, strict=False) for name in PUBLISHED}
+    if site:
+        tables = {name: rows.filter(site=site).drop("site", "hospital", strict=False) for name, rows in tables.items()}
+    return {name: rows.sort(pl.all()) for name, rows in tables.items()}
