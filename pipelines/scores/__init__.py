@@ -1,0 +1,1 @@
+"""Bedside scores, as polars expressions over columns of items."""
