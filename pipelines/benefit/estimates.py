@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import polars as pl
 import polars.selectors as cs
 
+from ...schemas.contract import TIME
 from ...schemas.settings.evaluation import EvaluationSettings
 from ...schemas.tables.evaluation import BENEFIT_ESTIMATES, NOT_ENOUGH_DATA
 from ..evaluation.cohort import distribution
@@ -46,6 +47,7 @@ def _admissions(encounters: pl.DataFrame, settings: EvaluationSettings) -> pl.Da
     """One row per admission, so that a death counts once. Its prediction is that of its first algotime."""
     rows = encounters.with_columns(
         pl.col("ards", "died", "flagged").cast(pl.Boolean),
+        pl.col("algotime", "diagnosis_time", "discharge_time").cast(TIME),
         landmark=landmark_time(settings),
         subgroup="hospital=" + HOSPITAL_NAME,
     )
