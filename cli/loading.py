@@ -39,7 +39,7 @@ def backfill(
     if dry_run:
         from .survey import print_survey
 
-        print_survey(site, settings)
+        print_survey(site, settings, Lake.at(lake).settings().load)
         return
     register(Lake.at(lake), site, settings)
     _run(lake, "backfill", site, period if first or last else None, show=site)

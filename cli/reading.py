@@ -56,7 +56,9 @@ def sql(lake: str, query: str, format: str) -> None:
 
     try:
         result = run_query(Lake.at(lake), query)
-        {"table": _print_table, "csv": _print_csv, "json": _print_json}[format](result.columns, _rows(result))
+        {"table": _print_table, "csv": _print_csv, "json": _print_json}[format](
+            result.columns, iter(result.iter_rows())
+        )
     except (duckdb.ConversionException, duckdb.OutOfRangeException, duckdb.InvalidInputException) as error:
         # DuckDB's own message would quote the value.
         raise LungcastError(f"A value does not fit the query ({type(error).__name__}). Try TRY_CAST or TRY.") from None
@@ -95,11 +97,6 @@ def print_sites(lake: "Lake", only: str | None = None) -> None:
 
     result = query(lake, _SITES)
     print_table(result.columns, [row for row in result.fetchall() if only in (None, row[0])], "Sites")
-
-
-def _rows(result: Any) -> Iterator[tuple[Any, ...]]:
-    while rows := result.fetchmany(10_000):
-        yield from rows
 
 
 def _print_table(columns: Sequence[str], rows: Iterator[tuple[Any, ...]]) -> None:

@@ -47,12 +47,12 @@ Result = TypeVar("Result")
 
 def flow(function: Callable[Parameters, Result]) -> Callable[Parameters, Result]:
     """A flow. Prefect stores its parameters, so they must be plain values that name no patient."""
-    return cast(Any, prefect.flow(function, name=f"lungcast-{function.__name__}", persist_result=False))
+    return cast(Any, prefect.flow(name=f"lungcast-{function.__name__}", persist_result=False)(function))
 
 
 def task(function: Callable[Parameters, Result]) -> Callable[Parameters, Result]:
     """A task. Prefect stores the text of what it raises, so that is first cleared of patient data."""
-    return cast(Any, prefect.task(shielded()(function), cache_policy=NO_CACHE, persist_result=False))
+    return cast(Any, prefect.task(cache_policy=NO_CACHE, persist_result=False)(shielded()(function)))
 
 
 def launch(flow: Callable[Parameters, Result], *args: Parameters.args, **kwargs: Parameters.kwargs) -> Result:

@@ -6,7 +6,6 @@ The run must be alone on the lake, or files that another writer has yet to commi
 from deltalake import DeltaTable
 
 from ..schemas.tables import TABLES
-from ..schemas.tables.provenance import SITES
 from . import progress
 from .lake.change import Change
 from .lake.run import Run
@@ -22,7 +21,8 @@ def maintain(run: Run, keep_days: int) -> None:
             table = DeltaTable(run.lake.table_path(name))
             table.vacuum(keep_days * 24, dry_run=False, enforce_retention_duration=False, full=True)
             table.cleanup_metadata()
-        _sweep_parts(run)
+        for site in run.settings.sites:
+            Store.of(run.lake, site).sweep(source_files(run.lake.snapshot(), site).values())
 
 
 def _compact(run: Run) -> None:
@@ -35,14 +35,3 @@ def _compact(run: Run) -> None:
             partition = {name: group[name][0] for name in table.partitions}
             change.replace(table, snapshot.read(table, **partition), **partition)
     change.commit()
-
-
-def _sweep_parts(run: Run) -> None:
-    snapshot, wanted = run.lake.snapshot(), set()
-    for site in snapshot.read(SITES)["site"]:
-        store = Store.of(run.lake, site)
-        for file in source_files(snapshot, site).values():
-            wanted |= {store.raw(part) for part in file.parts}
-            wanted |= {store.harmonised(part, file.recipe) for part in file.harmonised}
-    for path in set(run.lake.root.glob("files/site=*/*")) - wanted:
-        path.unlink()

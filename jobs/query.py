@@ -1,5 +1,6 @@
 """Read-only SQL on the lake, through DuckDB."""
 
+import glob
 import re
 
 import duckdb
@@ -28,7 +29,8 @@ def query(lake: Lake, sql: str) -> duckdb.DuckDBPyRelation:
         if name in words or words & _CATALOGUE:
             _attach(connection, snapshot, name, with_comments=bool(words & _CATALOGUE))
     connection.execute("SET TimeZone = 'UTC'; SET enable_progress_bar = false")
-    connection.execute(f"SET allowed_directories = [{_literal(str(lake.root / 'tables'))}]")
+    tables = str(lake.root / "tables")
+    connection.execute(f"SET allowed_directories = [{_literal(tables)}, {_literal(glob.escape(tables))}]")
     connection.execute("SET enable_external_access = false; SET lock_configuration = true")
     return connection.sql(sql)
 
@@ -36,7 +38,7 @@ def query(lake: Lake, sql: str) -> duckdb.DuckDBPyRelation:
 def _attach(connection: duckdb.DuckDBPyConnection, snapshot: Snapshot, name: str, *, with_comments: bool) -> None:
     fields = snapshot.delta(name).schema().fields
     if paths := snapshot.paths(name):
-        files = ", ".join(_literal(re.sub(r"[\[*?]", r"[\g<0>]", path)) for path in paths)
+        files = ", ".join(_literal(glob.escape(path)) for path in paths)
         rows = f"FROM read_parquet([{files}], hive_partitioning = false)"
     else:
         columns = ", ".join(f'NULL::{_TYPES[getattr(field.type, "type", "")]} AS "{field.name}"' for field in fields)

@@ -6,6 +6,7 @@ expectation holds on the witness exactly when it holds on all rows, so the gate 
 """
 
 import os
+import threading
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
@@ -16,6 +17,8 @@ import polars as pl
 from .contract import Column, Table
 
 REPEATED_KEYS = "_repeated_keys"
+
+_validating = threading.Lock()
 
 Witness = dict[str, list[Any]]
 
@@ -89,7 +92,13 @@ def check_table(table: Table, witnesses: Sequence[Witness]) -> list[Verdict]:
 
 def run_suite(checks: Sequence[Check], columns: dict[str, list[Any]]) -> list[Verdict]:
     """Validate the columns. A check that cannot run is broken, and does not take the others with it."""
-    source = batch_source()
+    # Great Expectations keeps the frame under test in its one context, where two threads would swap theirs.
+    with _validating:
+        return _validate(checks, columns)
+
+
+def _validate(checks: Sequence[Check], columns: dict[str, list[Any]]) -> list[Verdict]:
+    source = _batch_source()
     import great_expectations as gx
     import pandas as pd
 
@@ -111,7 +120,7 @@ def _raised(info: dict[str, Any]) -> bool:
 
 
 @cache
-def batch_source() -> Any:
+def _batch_source() -> Any:
     """Great Expectations, ready for frames in memory. Importing it takes seconds, so it is left until needed."""
     os.environ["GX_ANALYTICS_ENABLED"] = "false"
     import great_expectations as gx

@@ -24,6 +24,11 @@ def lake(tmp_path):
     return Lake.at(tmp_path / "lake")
 
 
+@pytest.fixture
+def folder(tmp_path):
+    return tmp_path / "site"
+
+
 @pytest.fixture(scope="session")
 def open_data():
     folder = os.environ.get("LUNGCAST_TEST_DATA")

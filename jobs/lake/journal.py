@@ -90,7 +90,7 @@ def commit(lake: Lake, edits: Sequence[Edit]) -> None:
 
 def _steps(lake: Lake, edits: Sequence[Edit]) -> list[dict[str, Any]]:
     names = {edit.table.name for edit in edits}
-    versions = {name: DeltaTable(lake.table_path(name), without_files=True).version() for name in names}
+    versions = {name: DeltaTable(lake.table_path(name)).version() for name in names}
     steps = []
     for edit in edits:
         versions[edit.table.name] += 1

@@ -44,6 +44,12 @@ def admit(site: Site, completions: dict[str, str] | None = None) -> None:
     site.stage_files(change, index)
     site.stage_state(change)
     change.commit()
+    site.store.sweep(site.files.values())
+    if disputed := resolution.newly_disputed(site):
+        site.run.problems.append(
+            f"{site.name}: {disputed:,} more encounters are listed under two patients, and are left out. "
+            "rejected_events has their rows."
+        )
     site.run.problems += [
         f"{site.name}: {file.file} is held. {file.reason}" for file in candidates if file.status == "held"
     ]

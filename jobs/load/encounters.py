@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import polars as pl
 
-from ...pipelines.harmonise.encounters import resolve_encounters
-from ...schemas.tables.clinical import ENCOUNTERS
+from ...pipelines.harmonise.encounters import TWO_PATIENTS, resolve_encounters
+from ...schemas.tables.clinical import ENCOUNTERS, REJECTED_EVENTS
 from ..lake.change import Change
 from .parts import read_part
 from .site import Site, SourceFile
@@ -29,6 +29,14 @@ class Resolution:
         facts = [name for name in ENCOUNTERS.schema if name not in _PROVENANCE]
         both = pl.concat([self.encounters.select(facts), self.published.select(facts)])
         return both.filter(both.is_unique())["encounter_id"].unique()
+
+    def newly_disputed(self, site: Site) -> int:
+        """How many encounters are listed under two patients, and are not yet in `rejected_events` for it."""
+        disputed = self.rows.filter(reason=TWO_PATIENTS)["encounter_id"].unique()
+        if disputed.is_empty():
+            return 0
+        known = site.snapshot.scan(REJECTED_EVENTS, site=site.name).filter(reason=TWO_PATIENTS).select("encounter_id")
+        return len(set(disputed) - set(known.collect().to_series()))
 
     def stage(self, site: Site, change: Change, index: pl.DataFrame) -> pl.DataFrame:
         """Stage `encounters`. One that is still stale stays as it was, and so in step with its events and bins."""

@@ -11,6 +11,7 @@ import polars as pl
 
 from ...pipelines.gates.profile import Profile, combine, profile_rows, spans
 from ...pipelines.harmonise.rows import harmonise
+from ...pipelines.harmonise.versions import sort_key
 from ...pipelines.sources.decode import decode, ends_mid_line
 from ...pipelines.sources.identifiers import pseudonymised
 from ...schemas.errors import UnreadableFileError
@@ -121,7 +122,7 @@ def harmonise_part(store: Store, mapping: Mapping, recipe: str, item: tuple[str,
     except UnreadableFileError as error:
         return Harmonised([], Profile(), fault=str(error))
     for kind, rows in found.items():
-        in_order = rows if rows["encounter_id"].is_sorted() else rows.sort("encounter_id")
+        in_order = rows[sort_key(rows["encounter_id"]).arg_sort()]
         _write(store.harmonised(f"{part}.{kind}", recipe), in_order, _GROUP_ROWS)
     events = spans(found["events"]).with_columns(part=pl.lit(f"{part}.events")) if "events" in found else None
     return Harmonised([f"{part}.{kind}" for kind in found], combine(map(profile_rows, found.values())), events)

@@ -14,26 +14,26 @@ from .discovery import discover
 
 
 def describe_site(lake: Lake, name: str, path: Path, **options: Any) -> SiteSettings:
-    """The site's settings with these options, checked against its folder. Options that are None stay as they were."""
+    """The site's settings with these options. Options that are None stay as they were."""
     if not name.strip() or not name.isprintable() or len(name.encode()) > 64:
         raise LungcastError("A site's name must be 1 to 64 printable characters.")
     known, folder = lake.settings().sites.get(name), path.expanduser().resolve()
     content = (known.model_dump() if known else {}) | {key: value for key, value in options.items() if value}
     if mapping := content.get("mapping") or next(folder.glob("mapping.toml"), None):
         content["mapping"] = str(Path(mapping).resolve())
-    site = SiteSettings.parse(content | {"path": str(folder)}, "the options")
-    mapping = read_mapping(site)
-    if not discover(folder, mapping) and not (known and known.path == site.path):
+    return SiteSettings.parse(content | {"path": str(folder)}, "the options")
+
+
+def register(lake: Lake, name: str, site: SiteSettings) -> None:
+    """Enter the site, unless its mapping is faulty or finds nothing in a folder that is new to the lake."""
+    mapping, known = read_mapping(site), lake.settings().sites.get(name)
+    if not discover(Path(site.path), mapping) and not (known and known.path == site.path):
         patterns = dict.fromkeys(
             pattern for source in (*mapping.encounters, *mapping.events) for pattern in source.files
         )
         raise LungcastError(
-            f"{folder} has no files named {', '.join(patterns)}. Check the folder, --format and --mapping."
+            f"{site.path} has no files named {', '.join(patterns)}. Check the folder, --format and --mapping."
         )
-    return site
-
-
-def register(lake: Lake, name: str, site: SiteSettings) -> None:
     journal.prepare(lake)
     with lake.lock("settings"):
         text = lake.settings_path.read_text(encoding="utf-8-sig") if lake.settings_path.exists() else ""

@@ -7,7 +7,7 @@ rebuild, and why a changed mapping needs no source file.
 
 import hashlib
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import date, datetime, timedelta
@@ -85,6 +85,16 @@ class Store:
 
     def harmonised(self, part: str, recipe: str) -> Path:
         return self.folder / f"{part}.{recipe}.parquet"
+
+    def sweep(self, files: Iterable[SourceFile]) -> None:
+        """Delete what these files, which must be all that are committed, do not use. Hold the site's lock."""
+        wanted = {
+            path
+            for file in files
+            for path in (*map(self.raw, file.parts), *(self.harmonised(part, file.recipe) for part in file.harmonised))
+        }
+        for path in set(self.folder.glob("*")) - wanted:
+            path.unlink()
 
 
 @dataclass

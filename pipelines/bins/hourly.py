@@ -72,7 +72,7 @@ def _fill_series(
     for row in range(max(changes[order[0]], 0), rows.shape[1]):
         changed = False
         while done < 2 * n and changes[order[done]] <= row:
-            first = np.searchsorted(hour, hour[order[done] % n])
+            first = int(np.searchsorted(hour, hour[order[done] % n]))
             medians[first] = _median(first, row, hour, known, superseded, value, scratch)
             reach, done, changed = max(reach, first + 1), done + 1, True
         if changed:

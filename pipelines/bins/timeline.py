@@ -19,7 +19,7 @@ _BATCH_ROWS = 60_000
 
 @dataclass(frozen=True)
 class Timeline:
-    """Versions with a value, by encounter, concept and time. Times are microseconds; `stay` is a row of `encounters`."""
+    """Versions with a value, in stored order. Times are microseconds, and `stay` is a row of `encounters`."""
 
     encounters: pl.DataFrame
     stay: np.ndarray

@@ -45,8 +45,8 @@ def feed_measures(counts: pl.DataFrame, encounters: pl.DataFrame, window: Window
     """Counts are scaled by how busy the site is, so that a quiet day is no alarm."""
     counts = counts.group_by("concept").sum()
     beds, admissions = _activity(encounters, window)
-    observed, expected = counts["recent"].sum(), counts["baseline"].sum() * beds
-    shortfall = 1 - float(observed) / float(expected) if expected >= _ENOUGH_EVENTS else 0
+    observed, expected = int(counts["recent"].sum()), int(counts["baseline"].sum()) * beds
+    shortfall = 1 - observed / expected if expected >= _ENOUGH_EVENTS else 0
     # Some tests are taken on admission and others daily, so a concept is held to the lower of the two expectations.
     due = pl.col("baseline") * min(beds, admissions)
     routine = (due >= _ENOUGH_OF_CONCEPT) & (pl.col("encounters") >= _ENOUGH_ENCOUNTERS)

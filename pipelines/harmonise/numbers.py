@@ -46,9 +46,8 @@ def _decimal_mark(values: pl.Series, odd: pl.Series) -> str | None:
     """The decimal mark that the column shows, by numbers in which it cannot be a thousands separator."""
 
     def shown(mark: str, other: str, among: pl.Series) -> bool:
-        return among.str.contains(
-            rf"^\D*(?:\d*[{mark}](?:\d{{1,2}}|\d{{4,}})|0[{mark}]\d+|[\d{other}]+[{other}]\d+[{mark}]\d+)$"
-        ).any()
+        forms = [rf"\d*[{mark}](?:\d{{1,2}}|\d{{4,}})", rf"0[{mark}]\d+", rf"(?:\d+[{other}])+\d+[{mark}]\d+"]
+        return among.str.contains(rf"^\D*(?:{'|'.join(forms)})(?:[^\d.,].*)?$").any()
 
     if not odd.str.contains(",", literal=True).any():
         return None

@@ -30,7 +30,7 @@ _PARTS = (
     r"(?i)^(?P<day>.*?)(?:(?:T|[\s,_]+(?:at\s+)?)(?P<h>\d{1,2}):(?P<m>\d{2})(?::(?:(?P<s>\d{2})(?:[.,](?P<f>\d+))?)?)?"
     r"\s*(?:(?P<half>[ap])\.?m\.?)?\s*(?P<zone>Z|UTC|GMT)?\s*(?:(?P<sign>[+-])(?P<oh>\d{1,2}):?(?P<om>\d{2})?)?)?$"
 )
-_PLAIN_DAYS = ["%Y %m %d", "%Y%m%d", "%d%b%Y"] + [
+_PLAIN_DAYS = ["%Y %m %d", "%d%b%Y"] + [
     order.format(month)
     for month in ("%b", "%B")
     for order in ("%d {} %Y", "{} %d %Y", "%d {} %y", "%Y {} %d", "%a %d {} %Y", "%A %d {} %Y", "%A {} %d %Y")
@@ -126,7 +126,7 @@ def _read_any_spelling(texts: pl.Series, date_order: str | None) -> pl.DataFrame
 
 
 def _days(texts: pl.Series, date_order: str | None) -> dict[str, date | None]:
-    days = {text: _day(text, _PLAIN_DAYS) for text in texts if len(text) < 40 and re.search(r"\D|^\d{8}$", text)}
+    days = {text: _day(text, _PLAIN_DAYS) for text in texts if len(text) < 40}
     unread = [text for text, day in days.items() if day is None]
     ways = {order: {text: _day(text, formats) for text in unread} for order, formats in _ORDERED_DAYS.items()}
     return days | ways[date_order or _order_shown(ways["day_first"], ways["month_first"])]
@@ -145,6 +145,7 @@ def _order_shown(day_first: dict[str, date | None], month_first: dict[str, date 
 
 
 def _day(text: str, formats: Sequence[str]) -> date | None:
+    text = re.sub(r"^(\d{4})(\d\d)(\d\d)$", r"\1-\2-\3", text)
     spaced = re.sub(r"[\s,./-]+", " ", re.sub(r"(?<=\d)(st|nd|rd|th)\b", "", text)).strip()
     for pattern in formats:
         with suppress(ValueError):

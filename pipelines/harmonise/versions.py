@@ -34,7 +34,14 @@ def resolve_events(rows: pl.DataFrame, encounters: pl.DataFrame, max_stay: timed
 
 def in_stored_order(events: pl.DataFrame) -> pl.DataFrame:
     """The order of `events` in its files, which lets the bins be made in one pass."""
-    return events.sort("encounter_id", "concept", "time", "known_time", "value", nulls_last=True)
+    series = sort_key(events["encounter_id"]) * 2**16 + events["concept"].to_physical()
+    keys = events.select("time", "known_time", "value", series=series)
+    return events[keys.select(pl.arg_sort_by("series", "time", "known_time", "value", nulls_last=True)).to_series()]
+
+
+def sort_key(ids: pl.Series) -> pl.Series:
+    """Numbers in the order of the ids. With many rows to an id, sorting by these is several times quicker."""
+    return ids.cast(pl.Enum(ids.unique().sort())).to_physical().cast(pl.Int64)
 
 
 def last_known_times(events: pl.DataFrame) -> pl.DataFrame:

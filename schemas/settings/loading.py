@@ -35,7 +35,7 @@ class SiteSettings(Section):
 
 
 class LoadSettings(Section):
-    shard_events: PositiveInt = 250_000
+    shard_events: PositiveInt = 125_000
     """A shard takes new encounters until it holds this many rows."""
     batch_megabytes: PositiveInt = 1024
     """A load commits, and can resume, after this much of source files."""

@@ -1,0 +1,83 @@
+import polars as pl
+import pytest
+from lakes import backfill, read, write
+
+from lungcast.jobs.forgetting import forget, patient_digest
+from lungcast.jobs.lake.change import Change
+from lungcast.jobs.running import running
+from lungcast.jobs.spark import run_tasks
+from lungcast.schemas.errors import LungcastError
+from lungcast.schemas.tables import TABLES
+
+ENCOUNTERS = "encounter_id,patient_id,admit_time,discharge_time,age,sex,name\n"
+EVENTS = "encounter_id,time,type,value,unit\n"
+STAY = "2024-03-01 10:00,2024-03-02 10:00,60,F"
+
+
+def files_with(lake, marker):
+    def text(path):
+        return pl.read_parquet(path).write_ndjson().encode() if path.suffix == ".parquet" else path.read_bytes()
+
+    return [path for path in lake.root.rglob("*") if path.is_file() and marker.encode() in text(path)]
+
+
+@pytest.fixture
+def marked(folder):
+    write(folder, "encounters.csv", f"{ENCOUNTERS}SECRET-e1,SECRET-p,{STAY},SECRET name\ne2,p2,{STAY},other\n")
+    rows = [
+        "SECRET-e1,2024-03-01 11:00,hr,80,",
+        "SECRET-e1,2024-03-01 11:00,hr,?,",
+        ",SECRET-e1,2024-03-01 11:00,hr,80,/min",
+    ]
+    rows += ["SECRET-e3,2024-04-01 11:00,hr,70,", "e2,2024-03-01 11:00,hr,90,"]
+    write(folder, "events.csv", EVENTS + "\n".join(rows) + "\n")
+    return folder
+
+
+def test_a_forgotten_patient_leaves_no_trace_and_stays_out(lake, marked):
+    backfill(lake, "north", marked)
+    write(lake.root, "tensors/ards/part", "SECRET-e1")
+    with running(lake, "score") as run:
+        scores = read(lake, "labels").with_columns(
+            model=pl.lit("m"), version=1, mode=pl.lit("live"), score=0.5, run_id=pl.lit(run.run_id)
+        )
+        change = Change(run)
+        change.append(TABLES["predictions"], scores)
+        change.commit()
+    with running(lake, "forget", alone=True) as run:
+        forget(run, "north", patient_digest(lake, "north", "SECRET-p"))
+    assert files_with(lake, "SECRET-e1") == files_with(lake, "SECRET-p") == files_with(lake, "SECRET name") == []
+    assert set(read(lake, "predictions")["encounter_id"]) == {"e2"}
+
+    # The files come again, and so does a stay whose events had been waiting without naming their patient.
+    write(marked, "events-again.csv", (marked / "events.csv").read_text() + "\n")
+    write(marked, "encounters-2.csv", f"{ENCOUNTERS}SECRET-e3,SECRET-p,{STAY},\n")
+    assert backfill(lake, "north", marked) == []
+    assert set(read(lake, "encounter_files")["encounter_id"]) == {"e2"}
+    assert read(lake, "events")["value"].to_list() == [90]
+    assert files_with(lake, "SECRET-e1") == files_with(lake, "SECRET-p") == []
+    with pytest.raises(LungcastError, match="no such patient"), running(lake, "forget") as run:
+        forget(run, "north", patient_digest(lake, "north", "mistyped"))
+
+
+def test_with_pseudonyms_no_id_enters_the_lake_and_the_key_cannot_change(lake, marked, monkeypatch):
+    monkeypatch.setenv("LUNGCAST_PSEUDONYM_KEY", "a key of enough length")
+    backfill(lake, "north", marked, pseudonyms=True)
+    assert files_with(lake, "SECRET") == files_with(lake, "enough length") == []
+    assert read(lake, "events").join(read(lake, "encounters"), on="encounter_id").height == 2
+    with running(lake, "forget", alone=True) as run:
+        forget(run, "north", patient_digest(lake, "north", "p2"))
+    assert read(lake, "events")["value"].to_list() == [80]
+
+    monkeypatch.setenv("LUNGCAST_PSEUDONYM_KEY", "another key, as long")
+    write(marked, "events-2.csv", EVENTS + "e2,2024-03-01 12:00,hr,90,\n")
+    with pytest.raises(LungcastError, match="another pseudonym key"):
+        backfill(lake, "north", marked)
+
+
+def test_an_unexpected_error_in_a_task_does_not_quote_the_data(lake):
+    with pytest.raises(LungcastError, match="Unexpected ValueError") as raised, running(lake, "test") as run:
+        run_tasks(run, "parse", float, ["SECRET"])
+    assert "SECRET" not in str(raised.value)
+    assert read(lake, "runs")["status"].item() == "failed"
+    assert files_with(lake, "SECRET") == []

@@ -1,0 +1,48 @@
+"""The rules for bins, written as plainly as possible. Times are whole minutes."""
+
+from collections import defaultdict, namedtuple
+from statistics import mean, median
+
+Version = namedtuple("Version", "concept time recorded value status event_id")
+
+RANK = {"final": 0, "corrected": 1, "retracted": 2}
+
+
+def known(version):
+    return max(version.time, version.time if version.recorded is None else version.recorded)
+
+
+def standing(versions, before):
+    """The versions that count, going by what was known before this time."""
+    events = defaultdict(list)
+    for version in sorted(versions, key=lambda v: (known(v), RANK[v.status], v.value, v.concept, v.time)):
+        if known(version) >= before:
+            continue
+        current = events[version.event_id or (version.concept, version.time)]
+        said_already = any(v[:2] == version[:2] and v.value == version.value for v in current)
+        if version.status == "final" and not version.event_id:
+            current += [] if said_already else [version]
+        elif not (said_already and [v.status for v in current] == [version.status]):
+            current[:] = [] if version.status == "retracted" else [version]
+    return [version for current in events.values() for version in current]
+
+
+def hourly_row(versions, concept, start, hour):
+    """The value, hours since, baseline and trend."""
+    by_hour = defaultdict(list)
+    for version in standing(versions, before=start + 60 * (hour + 1)):
+        if version.concept == concept:
+            by_hour[(version.time - start) // 60].append(version.value)
+    medians = [(h, median(values)) for h, values in sorted(by_hour.items())]
+    if not medians:
+        return None, None, None, None
+    since = hour - medians[-1][0]
+    value = medians[-1][1] if since <= 24 else None
+    recent = [m for h, m in medians if h > hour - 72]
+    trend = value - medians[-2][1] if value is not None and len(medians) > 1 else None
+    return value, since, mean(recent) if recent else None, trend
+
+
+def twenty_minute_value(versions, concept, start):
+    fresh = [v for v in standing(versions, before=start + 20) if v.concept == concept and known(v) >= start]
+    return max(fresh, key=lambda v: (v.time, known(v), v.value)).value if fresh else None

@@ -1,0 +1,86 @@
+"""From a raw log, as text or as a folder, to the tables, through the pure pipelines alone."""
+
+import tempfile
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+
+import polars as pl
+from lakes import write
+
+from lungcast.jobs.load.discovery import discover
+from lungcast.pipelines.bins.hourly import bins_hourly
+from lungcast.pipelines.bins.timeline import Timeline
+from lungcast.pipelines.bins.twenty_minutes import bins_20min
+from lungcast.pipelines.harmonise.encounters import resolve_encounters
+from lungcast.pipelines.harmonise.rows import harmonise
+from lungcast.pipelines.harmonise.versions import in_stored_order, last_known_times, resolve_events
+from lungcast.pipelines.sources.decode import decode
+from lungcast.schemas.mapping import read_mapping
+from lungcast.schemas.settings.loading import SiteSettings
+from lungcast.schemas.tables.clinical import BINS_20MIN, BINS_HOURLY
+
+MAX_STAY = timedelta(days=1100)
+STAY = """
+    encounter_id,patient_id,admit_time,discharge_time,age,sex
+    e1,p1,2024-03-01 10:00,2024-03-06 10:00,60,F
+"""
+
+
+def at(text):
+    """A time in UTC; one without a date is on the first day of STAY."""
+    return datetime.fromisoformat(text if "-" in text else f"2024-03-01 {text}").replace(tzinfo=UTC)
+
+
+@dataclass
+class Tables:
+    encounters: pl.DataFrame
+    encounter_rows: pl.DataFrame
+    event_rows: pl.DataFrame
+
+    @property
+    def events(self):
+        return in_stored_order(self.event_rows.filter(fate="accepted"))
+
+    def column(self, name):
+        """One column of all rows of events, in the order of the file."""
+        return self.event_rows.sort("line", "concept")[name].to_list()
+
+    def values(self):
+        """Each row's value or, if it was rejected, the reason."""
+        return [reason or value for value, reason in zip(self.column("value"), self.column("reason"), strict=True)]
+
+    def hourly(self):
+        return self._bins(BINS_HOURLY, bins_hourly)
+
+    def twenty(self):
+        return self._bins(BINS_20MIN, bins_20min)
+
+    def _bins(self, table, function):
+        through = last_known_times(self.events)["last_known_time"].max()
+        batches = function(Timeline.of(self.encounters.with_columns(shard=0), self.events), through, MAX_STAY)
+        return pl.concat([table.empty(), *map(table.conform, batches)])
+
+
+def tables_of(folder, **options):
+    mapping = read_mapping(SiteSettings(path=str(folder), **options))
+    found = {"encounters": [], "events": []}
+    for file in discover(Path(folder), mapping):
+        for raw in decode(Path(folder), file.name, mapping):
+            for kind, rows in harmonise(raw, file.name, mapping).items():
+                found[kind].append(rows.with_columns(file=pl.lit(file.name), file_id=pl.lit("0"), admitted=True))
+    encounters, encounter_rows = resolve_encounters(pl.concat(found["encounters"]), "site", mapping, MAX_STAY)
+    return Tables(encounters, encounter_rows, resolve_events(pl.concat(found["events"]), encounters, MAX_STAY))
+
+
+def tables(events, encounters=STAY, mapping=None, **options):
+    with tempfile.TemporaryDirectory() as folder:
+        write(folder, "encounters.csv", encounters)
+        write(folder, "events.csv", events)
+        return tables_of(folder, mapping=mapping and str(write(folder, "mapping.toml", mapping)), **options)
+
+
+def readings(*rows, **options):
+    """The tables of STAY with one event for each "type,value,unit", a minute apart."""
+    lines = [f"e1,2024-03-01 11:{minute:02},{row}" for minute, row in enumerate(rows)]
+    return tables("\n".join(["encounter_id,time,type,value,unit", *lines, ""]), **options)
