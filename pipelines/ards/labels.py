@@ -6,14 +6,10 @@ import polars as pl
 
 from ...schemas.codes import has_code
 from ...schemas.contract import TIME
-from ...schemas.settings.ards import LabelSettings
+from ...schemas.settings.ards import TARGETS, LabelSettings
 from .sirs import SIRS_CONCEPTS, sirs_score
 
 TASK = "ards"
-ARDS_TARGETS = [f"ards_{number}" for number in range(1, 6)]
-SEPSIS_TARGETS = ["sepsis_6", "sepsis_7"]
-HYPOXEMIA_TARGETS = [f"hypoxemia_{number}" for number in range(8, 12)]
-TARGETS = [*ARDS_TARGETS, *SEPSIS_TARGETS, *HYPOXEMIA_TARGETS, "death_12", "covid_13"]
 
 _STANDS = pl.col("superseded_time").is_null() & (pl.col("status") != "retracted")
 _POSITIVE = r"(?i)\b(pos|positive|detected|reactive|true|yes)\b|^\s*(\+|1)\s*$"

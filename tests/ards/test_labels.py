@@ -3,9 +3,9 @@ from datetime import UTC, datetime, timedelta
 import polars as pl
 import pytest
 
-from lungcast.pipelines.ards.labels import TARGETS
 from lungcast.pipelines.labels import label_encounters, label_settings
 from lungcast.schemas.settings import Settings
+from lungcast.schemas.settings.ards import TARGETS
 from lungcast.schemas.tables.clinical import ENCOUNTERS, EVENTS
 
 START = datetime(2024, 1, 1, tzinfo=UTC)

@@ -1,0 +1,1 @@
+"""The ARDS task: training, scoring, and the study's tables."""

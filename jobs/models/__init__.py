@@ -1,0 +1,1 @@
+"""What every task shares: tensors, distributed training, the registry and scoring."""

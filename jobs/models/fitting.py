@@ -1,0 +1,141 @@
+"""Fitting models to tensors: one on several executors together, or many with a Spark task each.
+
+Networks are checkpointed beside the tensors after every epoch, and trees when they are done, so a rerun after a kill
+goes on from there to the same result.
+"""
+
+import logging
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor, wait
+from dataclasses import dataclass, field, replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from safetensors import safe_open
+
+from ...pipelines.training.examples import Examples
+from ...pipelines.training.merit import counts, prior_log_odds
+from ...pipelines.training.model import Model, Trial
+from .. import progress
+from ..lake.run import Run
+from ..lake.store import replace_file
+from ..spark import run_tasks, session
+from .tensors import Tensors
+
+
+@dataclass(frozen=True)
+class Fitted:
+    model: Model
+    curve: list[dict[str, Any]] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Fitter:
+    """A task's tensors, and its ways of making a network, a matrix for trees, and raw scores."""
+
+    tensors: Tensors
+    build: Callable[[Model], Any]
+    matrix: Callable[[Model, Examples], Any]
+    raw_scores: Callable[[Model, Examples], np.ndarray]
+
+    def fit_network(self, run: Run, trial: Trial) -> Fitted:
+        """Fit under TorchDistributor, with each rank reading its own shard of the tensors."""
+        from .ranks import run_ranks
+
+        ranks, epochs = (trial.model.settings["training"][name] for name in ("ranks", "epochs"))
+        with progress.step(f"Training {trial.model.name}, ranks: {ranks}", epochs) as report:
+            pool = ThreadPoolExecutor(1)
+            job = pool.submit(run_ranks, run, ranks, partial(self._network, trial), self.tensors.folder)
+            pool.shutdown(wait=False)
+            while wait([job], timeout=0.5).not_done:
+                report(_epochs_done(self._checkpoint(trial)))
+            return job.result()
+
+    def fit_trees(self, run: Run, trial: Trial, targets: np.ndarray) -> Fitted:
+        """Fit with xgboost.spark, which needs a dense matrix. `targets` are those of the training rows."""
+        from .ranks import check_slots
+
+        settings = trial.model.settings["trees"]
+        # XGBoost fails on a worker that has no training rows, or none for validation while others have.
+        workers = min(settings["workers"], len(trial.train), len(trial.validation) or len(trial.train))
+        check_slots(run, workers, "workers")
+        with progress.step(f"Training {trial.model.name}, workers: {workers}"):
+            from xgboost.spark import SparkXGBRegressor
+
+            from ...pipelines.training.trees import Boosting
+
+            logging.getLogger("XGBoost-PySpark").setLevel(logging.ERROR)
+            boosting = Boosting(trial.model, prior_log_odds(counts(targets)))
+            # On the driver, the workers' tracker would print to the terminal.
+            options: dict[str, Any] = boosting.parameters() | boosting.hooks() | {"launch_tracker_on_driver": False}
+            options |= {"validation_indicator_col": "validation"} if len(trial.validation) else {}
+            estimator = SparkXGBRegressor(
+                num_workers=workers, n_estimators=settings["rounds"], verbose=False, **options
+            )
+            shares = session(run.settings.spark).range(0, workers, 1, workers)
+            columns = "features array<float>, label double, validation boolean"
+            fitted = estimator.fit(shares.mapInArrow(partial(self._tree_rows, trial, workers), columns))
+            return Fitted(replace(trial.model, weights=bytes(fitted.get_booster().save_raw())))
+
+    def fit_each(self, run: Run, title: str, trials: Sequence[Trial]) -> list[Fitted]:
+        return run_tasks(run, title, self._alone, trials)
+
+    def score_each(self, run: Run, title: str, pairs: Sequence[tuple[Model, np.ndarray]]) -> list[np.ndarray]:
+        """Each model's raw scores for its rows."""
+        return run_tasks(run, title, lambda pair: self.raw_scores(pair[0], self.tensors.read(pair[1]).examples), pairs)
+
+    def _checkpoint(self, trial: Trial) -> Path:
+        return self.tensors.folder / f"_checkpoint-{trial.key}"
+
+    def _alone(self, trial: Trial) -> Fitted:
+        return self._trees(trial) if "trees" in trial.model.settings else self._network(trial, 0, 1)
+
+    def _network(self, trial: Trial, rank: int, ranks: int) -> Fitted:
+        from torch import distributed
+
+        from ...pipelines.training.networks import Fit, Team
+
+        team = Team(rank, distributed.all_reduce) if ranks > 1 else Team()
+        fit = Fit(self.build, trial, self.tensors.read(trial.rows, trial.model.targets, rank, ranks), team)
+        checkpoint = self._checkpoint(trial)
+        if checkpoint.exists():
+            fit.resume(checkpoint.read_bytes())
+        for _ in fit.epochs():
+            if rank == 0:
+                replace_file(checkpoint, fit.checkpoint())
+        return Fitted(replace(trial.model, weights=fit.weights()), fit.curve())
+
+    def _trees(self, trial: Trial) -> Fitted:
+        from ...pipelines.training.trees import Boosting, fit_trees
+
+        checkpoint = self._checkpoint(trial)
+        if not checkpoint.exists():
+            train = self._tree_part(trial.model, trial.train)
+            validation = self._tree_part(trial.model, trial.validation) if len(trial.validation) else None
+            replace_file(
+                checkpoint, fit_trees(Boosting(trial.model, prior_log_odds(counts(train[1]))), train, validation)
+            )
+        return Fitted(replace(trial.model, weights=checkpoint.read_bytes()))
+
+    def _tree_part(self, model: Model, rows: np.ndarray) -> tuple[Any, np.ndarray]:
+        data = self.tensors.read(rows, model.targets)
+        return self.matrix(model, data.examples), data.targets
+
+    def _tree_rows(self, trial: Trial, workers: int, numbers: Any) -> Iterator[pa.RecordBatch]:
+        from ...pipelines.training.trees import pack
+
+        (worker,) = [number for batch in numbers for number in batch["id"].to_pylist()]
+        rows = np.union1d(trial.train[worker::workers], trial.validation[worker::workers])
+        matrix, targets = self._tree_part(trial.model, rows)
+        columns = {"features": list(matrix), "label": pack(targets), "validation": np.isin(rows, trial.validation)}
+        yield from pa.table(columns).to_batches(max_chunksize=10_000)
+
+
+def _epochs_done(checkpoint: Path) -> int:
+    if not checkpoint.exists():
+        return 0
+    with safe_open(checkpoint, "numpy") as file:
+        return file.get_slice("history").get_shape()[0]

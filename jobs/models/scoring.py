@@ -1,0 +1,98 @@
+"""Keeping retrospective predictions, and the results that follow from them, in step with the data."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+
+import polars as pl
+
+from ...schemas.errors import describe
+from ...schemas.tables.models import PREDICTIONS, SCORED_SHARDS
+from ..lake.change import Change
+from ..lake.files import DataFile, write_batches
+from ..lake.run import Run
+from ..lake.store import Lake, Snapshot, scan_files
+from ..spark import run_tasks
+from .registry import Release, load_release, serving_version, serving_versions
+from .shards import Shard, labelled_shards
+from .tasks import Scorer, find_task
+
+MODE = "retrospective"
+
+
+def score_changes(run: Run) -> None:
+    """Score what has changed, for every task with a serving model. One task's failure stops no other."""
+    for task in serving_versions(run.lake.snapshot()):
+        try:
+            score_task(run, task)
+        except Exception as error:
+            run.problems.append(f"Scoring {task}: {describe(error)}")
+
+
+def score_task(run: Run, name: str) -> int:
+    """Score the shards that have changed since they were last scored, and return how many there were."""
+    task = find_task(name)
+    with run.lake.lock(f"score-{name}"):
+        snapshot = run.lake.snapshot()
+        version = serving_version(snapshot, name)
+        shards = labelled_shards(snapshot, task.bins)
+        scored = snapshot.read(SCORED_SHARDS, task=name).filter(version=version)
+        was = set(scored.select("site", "shard", "fingerprint").iter_rows())
+        changed = {key[:2] for key in was ^ {(shard.site, shard.number, shard.fingerprint) for shard in shards}}
+        if changed:
+            release, change = load_release(snapshot, name, version), Change(run)
+            scorer = task.scorer(run, snapshot, release)
+            scorer.report(run, change, _rescore(run, change, snapshot, release, scorer, shards, changed))
+            change.commit()
+        return len(changed)
+
+
+def score_all(run: Run, change: Change, release: Release, scorer: Scorer, shards: Sequence[Shard]) -> pl.DataFrame:
+    """Add a new release's predictions to the change, and return them."""
+    files = _score(run, release, scorer, shards)
+    change.append(PREDICTIONS, files)
+    _note_scored(run, change, release, shards)
+    return _read(run.lake, files, [])
+
+
+def _rescore(
+    run: Run,
+    change: Change,
+    snapshot: Snapshot,
+    release: Release,
+    scorer: Scorer,
+    shards: Sequence[Shard],
+    changed: set[tuple[str, int]],
+) -> pl.DataFrame:
+    where = {"task": release.task, "version": release.version, "mode": MODE}
+    files = _score(run, release, scorer, [shard for shard in shards if (shard.site, shard.number) in changed])
+    for site in sorted({site for site, _ in changed}):
+        own = [file for file in files if file.partition["site"] == site]
+        change.replace(PREDICTIONS, own, **where, site=site, shard=[number for s, number in changed if s == site])
+    _note_scored(run, change, release, shards)
+    earlier = snapshot.files(PREDICTIONS, **where).select("site", "shard", "path").iter_rows()
+    return _read(run.lake, files, [path for site, number, path in earlier if (site, number) not in changed])
+
+
+def _score(run: Run, release: Release, scorer: Scorer, shards: Sequence[Shard]) -> list[DataFile]:
+    work = [(shard, scorer.predict(shard)) for shard in shards]
+    written = run_tasks(run, f"Scoring {release.task}", partial(_write, run.lake, run.run_id, release), work)
+    return [file for files in written for file in files]
+
+
+def _write(
+    lake: Lake, run_id: str, release: Release, work: tuple[Shard, Callable[[Release], pl.DataFrame]]
+) -> list[DataFile]:
+    shard, predict = work
+    rows = release.stamp(predict(release), run_id, mode=MODE, site=shard.site, shard=shard.number)
+    return write_batches(lake, PREDICTIONS, [rows])
+
+
+def _note_scored(run: Run, change: Change, release: Release, shards: Sequence[Shard]) -> None:
+    rows = [{"site": shard.site, "shard": shard.number, "fingerprint": shard.fingerprint} for shard in shards]
+    change.replace(SCORED_SHARDS, release.stamp(pl.DataFrame(rows), run.run_id), task=release.task)
+
+
+def _read(lake: Lake, files: Sequence[DataFile], kept: list[str]) -> pl.DataFrame:
+    paths = [str(lake.table_path(PREDICTIONS.name) / file.path) for file in files]
+    columns = ["model", "split", "site", "encounter_id", "time", "target", "score"]
+    return scan_files(PREDICTIONS, paths + kept).select(columns).collect()

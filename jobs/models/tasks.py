@@ -1,0 +1,73 @@
+"""What a task provides, and where each is found."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+import polars as pl
+
+from ...schemas.contract import Table
+from ...schemas.errors import LungcastError
+from ...schemas.tables.clinical import BINS_20MIN
+from ..lake.change import Change
+from ..lake.run import Run
+from ..lake.store import Snapshot
+from .registry import Release
+from .shards import Shard
+
+
+@dataclass(frozen=True)
+class Request:
+    """The hospitals or sites named for each side, and whether to run the task's whole study."""
+
+    train: Sequence[str] = ()
+    validate: Sequence[str] = ()
+    test: Sequence[str] = ()
+    full: bool = False
+
+
+class Scorer(Protocol):
+    def predict(self, shard: Shard) -> Callable[[Release], pl.DataFrame]:
+        """Work for an executor. It gives model, split, encounter_id, time, target and score."""
+        ...
+
+    def report(self, run: Run, change: Change, predictions: pl.DataFrame) -> None:
+        """Add the results that follow from all of the release's retrospective predictions."""
+        ...
+
+
+@dataclass(frozen=True)
+class Task:
+    """Its functions import what they need when called, so that a night with nothing to score loads nothing heavy."""
+
+    bins: Table
+    train: Callable[[Run, Request], None]
+    scorer: Callable[[Run, Snapshot, Release], Scorer]
+
+
+def _train_ards(run: Run, request: Request) -> None:
+    from ..ards.training import train
+
+    train(run, request)
+
+
+def _ards_scorer(run: Run, snapshot: Snapshot, release: Release) -> Scorer:
+    from ..ards.scoring import ArdsScorer
+
+    return ArdsScorer.load(run, snapshot, release)
+
+
+TASKS = {"ards": Task(BINS_20MIN, _train_ards, _ards_scorer)}
+
+
+def find_task(name: str) -> Task:
+    if name not in TASKS:
+        raise LungcastError(f"There is no task called {name!r}. Choose from: {', '.join(TASKS)}.")
+    return TASKS[name]
+
+
+def train_task(run: Run, name: str, request: Request) -> None:
+    task = find_task(name)
+    # Two trainings of a task would claim one version, and remove each other's tensors.
+    with run.lake.lock(f"train-{name}"):
+        task.train(run, request)

@@ -1,0 +1,83 @@
+"""Who is scored, who is studied, and on which side of the split.
+
+`stays` has one row per encounter: its columns in `encounters`, the `time` of its labels, and for each target its label
+and `<target>_onset`. `side` is where the split puts a stay. `split` is the same, but null where the study excludes it.
+"""
+
+from collections.abc import Mapping
+
+import polars as pl
+
+from ...schemas.contract import TIME
+from ...schemas.settings.ards import TARGETS, LabelSettings
+from .labels import fallback_time
+
+ENCOUNTER = ["site", "encounter_id"]
+HELD_OUT = ["test", "external"]
+
+# Without these concepts, a site's stays would all look free of these targets.
+NEEDS = {
+    "diagnosis": [target for target in TARGETS if target.startswith(("ards", "sepsis", "covid"))],
+    "spo2": [*TARGETS[:4], *(target for target in TARGETS if target.startswith("hypoxemia"))],
+}
+
+# An open stay's positive labels are decided and its negative ones are not, so counting it would inflate every rate.
+_OPEN, _UNSCORED = pl.col("discharge_time").is_null(), pl.col("time").is_null()
+ELIGIBLE = ~_OPEN & ~_UNSCORED
+EXCLUSIONS = {
+    "still in hospital": _OPEN,
+    "left before any prediction time": _UNSCORED,
+    "patient is also on another side of the split": pl.col("side").is_null(),
+    "held out, and lacks a required input": pl.col("split").is_null(),
+}
+
+
+def stays_of(encounters: pl.DataFrame, labels: pl.DataFrame, senders: Mapping[str, list[str]]) -> pl.DataFrame:
+    """`senders` lists the sites that send each concept of `NEEDS`. Beside them, the others' labels are undecided."""
+    times = labels.filter(target=TARGETS[0]).select(*ENCOUNTER, pl.col("time").cast(TIME))
+    stays = encounters.join(times, on=ENCOUNTER, how="left")
+    for target in TARGETS:
+        own = labels.filter(target=target).select(*ENCOUNTER, "value", "onset_time")
+        stays = stays.join(own.rename({"value": target, "onset_time": f"{target}_onset"}), on=ENCOUNTER, how="left")
+    for concept, sites in senders.items():
+        if sites:
+            blind = ~pl.col("site").is_in(sites)
+            stays = stays.with_columns(
+                pl.when(~blind | (pl.col(target) == 1)).then(target).alias(target) for target in NEEDS[concept]
+            )
+    return stays.sort(ENCOUNTER)
+
+
+def with_sides(stays: pl.DataFrame, splits: pl.DataFrame) -> pl.DataFrame:
+    """A stay that came after the split is external, unless the model has learnt from its patient."""
+    recorded = splits.select(*ENCOUNTER, side="split", recorded=True)
+    learnt_from = pl.col("side").is_in(["train", "validation"]).any().over("site", "patient_id")
+    side = pl.when("recorded").then("side").when(~learnt_from).then(pl.lit("external"))
+    joined = stays.join(recorded, on=ENCOUNTER, how="left", maintain_order="left")
+    return joined.with_columns(side=pl.when(ELIGIBLE).then(side)).drop("recorded")
+
+
+def moments(stays: pl.DataFrame, settings: LabelSettings) -> pl.DataFrame:
+    """When stays are scored. One that reaches algotime late keeps the score that it got at the fallback time."""
+    scored, fallback = stays.filter(~_UNSCORED), fallback_time(settings)
+    early = scored.filter(fallback < pl.col("time")).with_columns(time=fallback, side=pl.lit(None, pl.String))
+    return pl.concat([scored, early]).sort("encounter_id", "time")
+
+
+def study_split(settings: LabelSettings) -> pl.Expr:
+    """As in the paper, a held-out stay counts only with every required input. The rows have their latest values."""
+    complete = pl.all_horizontal(pl.col("age", "sex").is_not_null(), pl.col(set(settings.required)).is_not_null())
+    return pl.when(complete | ~pl.col("side").is_in(HELD_OUT)).then("side").alias("split")
+
+
+def split_for(purpose: str) -> pl.Expr:
+    """A refitted model has learnt from the validation stays too."""
+    return pl.col("split").replace({"validation": "train"} if purpose == "refit" else {})
+
+
+def long_labels(stays: pl.DataFrame) -> pl.DataFrame:
+    """One row per stay and target. `known` says whether a case's onset came before the prediction time."""
+    return pl.concat(
+        stays.select(*ENCOUNTER, target=pl.lit(name), label=name, known=pl.col(f"{name}_onset") < pl.col("time"))
+        for name in TARGETS
+    )

@@ -1,0 +1,48 @@
+"""The task's kinds of model. torch and XGBoost load only when a model needs them."""
+
+from typing import Any
+
+import numpy as np
+from scipy.special import expit
+
+from ...schemas.settings.ards import ArdsSettings, InputSettings, NetworkSettings
+from ..training.examples import Examples
+from ..training.model import Model
+from .inputs import feature_names, flat_matrix, summary_matrix
+
+GRU, SUMMARY_TREES, FLAT_TREES = "gru", "xgboost_summary", "xgboost_flat"
+
+
+def untrained(kind: str, targets: list[str], settings: ArdsSettings) -> Model:
+    fitting = {"network", "training"} if kind == GRU else {"trees"}
+    shaping = settings.model_dump(mode="json", include={"seed", "labels", "inputs", *fitting})
+    return Model(kind, kind, "main", targets, shaping)
+
+
+def input_settings(model: Model) -> InputSettings:
+    return InputSettings.model_validate(model.settings["inputs"])
+
+
+def build_network(model: Model) -> Any:
+    from .network import Network
+
+    width = 2 * len(feature_names(input_settings(model)))
+    return Network(NetworkSettings.model_validate(model.settings["network"]), width, len(model.targets))
+
+
+def tree_matrix(model: Model, examples: Examples) -> Any:
+    return (flat_matrix if model.kind == FLAT_TREES else summary_matrix)(examples, input_settings(model))
+
+
+def raw_scores(model: Model, examples: Examples) -> np.ndarray:
+    """Examples by targets, before calibration."""
+    if not len(examples):
+        return np.empty((0, len(model.targets)))
+    if model.kind == GRU:
+        from ..training.networks import in_batches, restore
+
+        # Rounding to 32 bits removes the last digits, which depend on the order of sums and so on the batch.
+        return expit(in_batches(restore(build_network, model), examples).astype(np.float32).astype(float))
+    from ..training.trees import tree_scores
+
+    return tree_scores(model, tree_matrix(model, examples))

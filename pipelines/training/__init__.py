@@ -1,0 +1,1 @@
+"""Fitting networks and boosted trees, for any task."""

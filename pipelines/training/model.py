@@ -1,0 +1,58 @@
+"""A model as plain data, and a trial: what to fit, on which rows."""
+
+import hashlib
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from ..evaluation.calibration import Calibration, calibrate
+
+PREDICTING = ("main", "refit")
+
+
+@dataclass(frozen=True)
+class Model:
+    """`settings` is JSON. It holds the `seed`, and `training` for a network or `trees` for XGBoost."""
+
+    name: str
+    kind: str
+    purpose: str
+    targets: list[str]
+    settings: dict[str, Any]
+    weights: bytes = field(default=b"", repr=False)
+    calibration: dict[str, Calibration] = field(default_factory=dict)
+    thresholds: dict[str, float] = field(default_factory=dict)
+
+    def scored(self, rows: pl.DataFrame, raw: np.ndarray) -> pl.DataFrame:
+        """`rows` once for each target, with its `score` from these raw probabilities, calibrated if the model is."""
+        long = pl.concat(
+            rows.with_columns(target=pl.lit(target), score=pl.Series(raw[:, column], dtype=pl.Float64))
+            for column, target in enumerate(self.targets)
+        )
+        return calibrate(long, self.calibration) if self.calibration and long.height else long
+
+
+@dataclass(frozen=True)
+class Trial:
+    """`train` and `validation` are row numbers in rising order. With no validation rows nothing stops early."""
+
+    model: Model
+    train: np.ndarray
+    validation: np.ndarray
+
+    @property
+    def rows(self) -> np.ndarray:
+        return np.union1d(self.train, self.validation)
+
+    @property
+    def key(self) -> str:
+        described = [self.model.name, self.model.kind, self.model.targets, self.model.settings]
+        return fingerprint([*described, self.train.tolist(), self.validation.tolist()])
+
+
+def fingerprint(parts: Sequence[Any]) -> str:
+    return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:24]
