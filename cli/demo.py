@@ -63,9 +63,7 @@ def simulate(folder: Path, encounters: int, hospitals: int, seed: int, days: int
     from ..jobs.simulate import simulate
 
     name, path = next(iter(simulate(folder, encounters, hospitals, seed, days=days).items()))
-    click.echo(
-        f"Simulated {encounters:,} encounters. To load the first hospital: lungcast backfill {name} {shlex.quote(str(path))}"
-    )
+    click.echo(f"Done. To load the first hospital: lungcast backfill {name} {shlex.quote(str(path))}")
 
 
 COMMANDS = [demo, simulate, setup]

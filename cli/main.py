@@ -6,7 +6,7 @@ import sys
 import click
 
 from ..schemas.errors import describe
-from . import demo, loading, models, reading
+from . import demo, loading, models, reading, study
 from .shared import printable
 
 
@@ -16,7 +16,7 @@ def lungcast() -> None:
     """Turn hospitals' raw EHR logs into validated Delta tables, and train models of respiratory failure on them."""
 
 
-for _command in (*demo.COMMANDS, *loading.COMMANDS, *models.COMMANDS, *reading.COMMANDS):
+for _command in (*demo.COMMANDS, *loading.COMMANDS, *models.COMMANDS, *study.COMMANDS, *reading.COMMANDS):
     lungcast.add_command(_command)
 
 

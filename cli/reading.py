@@ -56,9 +56,7 @@ def sql(lake: str, query: str, format: str) -> None:
 
     try:
         result = run_query(Lake.at(lake), query)
-        {"table": _print_table, "csv": _print_csv, "json": _print_json}[format](
-            result.columns, iter(result.iter_rows())
-        )
+        {"table": _print_table, "csv": print_csv, "json": _print_json}[format](result.columns, iter(result.iter_rows()))
     except (duckdb.ConversionException, duckdb.OutOfRangeException, duckdb.InvalidInputException) as error:
         # DuckDB's own message would quote the value.
         raise LungcastError(f"A value does not fit the query ({type(error).__name__}). Try TRY_CAST or TRY.") from None
@@ -105,7 +103,7 @@ def _print_table(columns: Sequence[str], rows: Iterator[tuple[Any, ...]]) -> Non
         click.echo(f"Only the first {_TABLE_ROWS:,} rows are shown. --format csv gives them all.", err=True)
 
 
-def _print_csv(columns: Sequence[str], rows: Iterator[tuple[Any, ...]]) -> None:
+def print_csv(columns: Sequence[str], rows: Iterator[tuple[Any, ...]]) -> None:
     def cell(value: object) -> object:
         # A spreadsheet would run text that starts like a formula.
         if isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@")):

@@ -8,7 +8,6 @@ import duckdb
 from ..schemas.errors import LungcastError
 from .lake.store import Lake, Snapshot
 
-_READING = (duckdb.StatementType.SELECT, duckdb.StatementType.EXPLAIN)
 _CATALOGUE = {"show", "tables", "information_schema", "duckdb_columns", "duckdb_tables", "duckdb_views"}
 _TYPES = {"string": "VARCHAR", "long": "BIGINT", "double": "DOUBLE", "boolean": "BOOLEAN", "timestamp": "TIMESTAMPTZ"}
 
@@ -19,7 +18,7 @@ def query(lake: Lake, sql: str) -> duckdb.DuckDBPyRelation:
     config = {"autoinstall_known_extensions": False, "temp_directory": ""}
     connection = duckdb.connect(config=config)
     statements = connection.extract_statements(sql)
-    if len(statements) != 1 or statements[0].type not in _READING:
+    if len(statements) != 1 or statements[0].type != duckdb.StatementType.SELECT:
         raise LungcastError(
             "Give one query, such as SELECT, DESCRIBE or SHOW TABLES. The lake cannot be changed with SQL."
         )

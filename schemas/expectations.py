@@ -124,9 +124,14 @@ def _batch_source() -> Any:
     """Great Expectations, ready for frames in memory. Importing it takes seconds, so it is left until needed."""
     os.environ["GX_ANALYTICS_ENABLED"] = "false"
     import great_expectations as gx
-    from great_expectations.data_context.types.base import ProgressBarsConfig
+    from great_expectations.data_context.types.base import (
+        DataContextConfig,
+        InMemoryStoreBackendDefaults,
+        ProgressBarsConfig,
+    )
 
-    context = gx.get_context(mode="ephemeral")
-    context.variables.progress_bars = ProgressBarsConfig(globally=False)
+    stores = InMemoryStoreBackendDefaults(init_temp_docs_sites=False)
+    config = DataContextConfig(store_backend_defaults=stores, progress_bars=ProgressBarsConfig(globally=False))
+    context = gx.get_context(config, mode="ephemeral")
     asset = context.data_sources.add_pandas("lungcast").add_dataframe_asset("rows")
     return asset.add_batch_definition_whole_dataframe("all")

@@ -127,6 +127,11 @@ class Bedside:
         return self.inspired * self._oxygenation(self.lung)
 
     @cached_property
+    def desaturating(self) -> np.ndarray:
+        """Injured lungs have no reserve, so saturation dips every few hours, whatever oxygen is given."""
+        return np.maximum(self.lung - 0.7, 0) * np.maximum(np.sin(self["admitted_clock"] + self.hour), 0) ** 2
+
+    @cached_property
     def saturation(self) -> np.ndarray:
         """The oxygen dissociation curve of Severinghaus (1979)."""
         pressure = self.arterial_oxygen

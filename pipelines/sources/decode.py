@@ -27,14 +27,14 @@ _DELIMITED = (".csv", ".tsv", ".psv", ".txt", ".tab", ".dat", "")
 _JSON_LINES = (".jsonl", ".ndjson", ".json")
 _PARQUET = (".parquet", ".pq")
 _BLOCK_ROWS = 500_000
-_DAMAGE = (EOFError, zlib.error, gzip.BadGzipFile, tarfile.TarError, zipfile.BadZipFile, pa.ArrowInvalid, csv.Error)
+DAMAGE = (EOFError, zlib.error, gzip.BadGzipFile, tarfile.TarError, zipfile.BadZipFile, pa.ArrowInvalid, csv.Error)
 
 
 def decode(folder: Path, name: str, mapping: Mapping) -> Iterator[pl.DataFrame]:
     """The rows of the file, archive or folder of records called `name`, without blank ones."""
     try:
         for block in _blocks(folder, name, mapping):
-            block = _without_blank_rows(block)
+            block = without_blank_rows(block)
             if block.height:
                 yield block
     except UnicodeError:
@@ -42,7 +42,7 @@ def decode(folder: Path, name: str, mapping: Mapping) -> Iterator[pl.DataFrame]:
             'The text is not in the expected encoding. Save it as UTF-8, or set `encoding = "cp1252"` or the like in '
             "the mapping file."
         ) from None
-    except _DAMAGE:
+    except DAMAGE:
         raise UnreadableFileError("The file is cut off or damaged. Send it again whole.") from None
 
 
@@ -70,11 +70,11 @@ def _blocks(folder: Path, name: str, mapping: Mapping) -> Iterator[pl.DataFrame]
     if suffix in _JSON_LINES:
         return _renumbered(_json_lines(path, needed, mapping.encoding))
     if suffix in _DELIMITED:
-        return read_delimited(lambda: _open(path), needed, mapping.encoding, ends_mid_line=ends_mid_line(path))
+        return read_delimited(lambda: open_bytes(path), needed, mapping.encoding, ends_mid_line=ends_mid_line(path))
     raise UnreadableFileError(f"A {suffix} file cannot be read. Save it as CSV, JSON Lines or Parquet.")
 
 
-def _open(path: Path) -> IO[bytes]:
+def open_bytes(path: Path) -> IO[bytes]:
     return cast(IO[bytes], gzip.open(path)) if path.suffix.lower() == ".gz" else path.open("rb")
 
 
@@ -85,7 +85,7 @@ def _renumbered(blocks: Iterator[pl.DataFrame]) -> Iterator[pl.DataFrame]:
         count += block.height
 
 
-def _without_blank_rows(block: pl.DataFrame) -> pl.DataFrame:
+def without_blank_rows(block: pl.DataFrame) -> pl.DataFrame:
     def blank(name: str) -> pl.Expr:
         column = pl.col(name)
         return (column.str.strip_chars() == "").fill_null(True) if block.schema[name] == pl.String else column.is_null()
@@ -97,7 +97,7 @@ def _without_blank_rows(block: pl.DataFrame) -> pl.DataFrame:
 
 
 def _parquet(path: Path, needed: Sequence[str]) -> Iterator[pl.DataFrame]:
-    with _open(path) as stream:
+    with open_bytes(path) as stream:
         file = pq.ParquetFile(stream, coerce_int96_timestamp_unit="us")
         if absent := missing_columns(file.schema_arrow.names, needed):
             raise lacks_columns(absent)
@@ -106,7 +106,7 @@ def _parquet(path: Path, needed: Sequence[str]) -> Iterator[pl.DataFrame]:
 
 
 def _json_lines(path: Path, needed: Sequence[str], encoding: str | None) -> Iterator[pl.DataFrame]:
-    with _open(path) as stream:
+    with open_bytes(path) as stream:
         encoding = encoding or json.detect_encoding(stream.read(4))
         stream.seek(0)
         text = io.TextIOWrapper(stream, encoding)

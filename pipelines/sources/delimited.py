@@ -64,7 +64,7 @@ def find_header(head: bytes, needed: Sequence[str], encoding: str | None) -> Hea
             names = next(csv.reader([line[:100_000].replace("\0", "")], delimiter=separator, skipinitialspace=True))
             absent = missing_columns(names, needed)
             if not absent:
-                return Header(_distinct(names), separator, number, encoding)
+                return Header(distinct_names(names), separator, number, encoding)
             lacking = min(lacking, absent, key=len)
     raise lacks_columns(lacking)
 
@@ -74,13 +74,19 @@ def missing_columns(names: Sequence[str], needed: Sequence[str]) -> list[str]:
     return [name for name in needed if name_key(name) not in keys]
 
 
-def lacks_columns(names: Sequence[str]) -> UnreadableFileError:
-    return UnreadableFileError(
+class MissingColumnsError(UnreadableFileError):
+    names: Sequence[str] = ()
+
+
+def lacks_columns(names: Sequence[str]) -> MissingColumnsError:
+    error = MissingColumnsError(
         f"The file has no column {', '.join(names)}. Add it, or name the site's own under `columns` in a mapping file."
     )
+    error.names = names
+    return error
 
 
-def _distinct(names: list[str]) -> list[str]:
+def distinct_names(names: list[str]) -> list[str]:
     """Pad repeated and empty names, which a frame cannot hold. They still match the same field."""
     distinct: list[str] = []
     for name in map(str.strip, names):

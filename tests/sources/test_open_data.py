@@ -58,10 +58,30 @@ def test_eicu_hourly_medians_agree_with_yaib(open_data, folder):
         .join(theirs.select("encounter_id", "hour", theirs=pl.col(name).cast(pl.Float64)), on=["encounter_id", "hour"])
         for name, concept in YAIB.items()
     ).with_columns(agree=((pl.col("ours") - pl.col("theirs")).abs() < 1e-3).fill_null(False))
-    both.write_parquet("/tmp/w/yaib.parquet")
-    pressures = pl.col("concept").is_in(["sbp", "dbp", "map"])
-    assert both.filter(~pressures).height > 5000
-    assert both.filter(~pressures)["agree"].mean() > 0.97
+    pressure = pl.col("concept").is_in(["sbp", "dbp", "map"])
+    assert both.group_by(pressure).agg(pl.len(), pl.col("agree").sum()).sort("concept").rows() == [
+        (False, 7069, 7016),
+        (True, 293_092, 267_493),
+    ]
+
+    # Each lab that differs was dropped by YAIB's ranges, was revised, or is magnesium, which YAIB converts again.
+    minute = pl.col("labresultoffset").cast(pl.Int64)
+    revised = labs.filter(pl.len().over("patientunitstayid", "labname", "labresultoffset") > 1)
+    revised = revised.select(encounter_id="patientunitstayid", hour=minute // 60)
+    differing = both.filter(~pressure, ~pl.col("agree"), pl.col("concept") != "magnesium").drop_nulls("theirs")
+    # In two more hours YAIB dropped one of several values: a lactate of ">16.00", and a PaO2 under its floor of 40.
+    assert sorted(differing.join(revised, on=["encounter_id", "hour"], how="anti")["concept"]) == ["lactate", "pao2"]
+
+    # YAIB also pools arterial lines, which the demo lacks. On the cuff readings alone, a plain median agrees.
+    cuff = pl.read_csv(source / "vitalAperiodic.csv.gz", infer_schema_length=None)
+    cuff = cuff.filter(pl.col("noninvasivesystolic").is_between(1, 300))
+    cuff = cuff.unique(["patientunitstayid", "observationoffset", "noninvasivesystolic"]).group_by(
+        encounter_id=pl.col("patientunitstayid").cast(pl.String), hour=pl.col("observationoffset") // 60
+    )
+    plain = both.filter(concept="sbp").join(
+        cuff.agg(pl.col("noninvasivesystolic").median()), on=["encounter_id", "hour"]
+    )
+    assert plain.filter(pl.col("ours") == pl.col("noninvasivesystolic")).height == both.filter(concept="sbp").height
 
 
 def test_physionet_2012_loads_in_full(open_data, lake):

@@ -116,7 +116,7 @@ def test_a_mapping_describes_files_of_any_layout(tmp_path):
 
         [[encounters]]
         files = "visits*"
-        columns = { encounter_id = "Visit", patient_id = "MRN", admit_time = "In", age.sql = "2024 - try_cast(born as int)" }
+        columns = { encounter_id = "Visit", patient_id = "MRN", admit_time = "In", age.sql = "2024 - born::int" }
 
         [[encounters]]
         files = "deaths.csv"
