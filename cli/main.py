@@ -1,5 +1,6 @@
 """The lungcast command. Each command imports what it needs only when it runs, so that help and queries are quick."""
 
+import io
 import os
 import sys
 
@@ -21,6 +22,8 @@ for _command in (*demo.COMMANDS, *loading.COMMANDS, *models.COMMANDS, *study.COM
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         lungcast()
     except Exception as error:

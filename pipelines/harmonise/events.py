@@ -4,7 +4,7 @@ from dataclasses import asdict
 
 import polars as pl
 
-from ...schemas.concepts import CONCEPTS, PAIR_CONCEPTS
+from ...schemas.concepts import CONCEPTS, PAIR_CONCEPTS, name_key
 from ...schemas.mapping import PAIR, Mapping
 from ..sources.delimited import LINE
 from ..sources.layout import as_text
@@ -35,7 +35,7 @@ def harmonise_events(log: pl.DataFrame, mapping: Mapping, *, ignore_unknown: boo
     concepts = {name: vocabulary.concept(name) for name in log["type"].drop_nulls().unique()}
     rows = _split_pairs(log, [name for name, concept in concepts.items() if concept == PAIR])
     texts = [name for name, concept in concepts.items() if concept in CONCEPTS and CONCEPTS[concept].kind == "text"]
-    rows = rows.with_columns(is_text=pl.col("type").is_in(texts).fill_null(False), status=_status())
+    rows = rows.with_columns(is_text=pl.col("type").is_in(texts).fill_null(False), status=_status(rows["status"]))
     numbers = read_numbers(rows.select(pl.when(~pl.col("is_text")).then("value")).to_series(), mapping.decimal)
     rows = _with_meanings(rows.hstack(numbers), vocabulary)
     rows = read_times(rows, TIMES, mapping).with_columns(number=_converted())
@@ -76,11 +76,10 @@ def _split_pairs(log: pl.DataFrame, names: list[str]) -> pl.DataFrame:
     return pl.concat([log.filter(~is_pair), *split])
 
 
-def _status() -> pl.Expr:
-    words = {word: status for status, words in _STATUSES.items() for word in words}
-    return (
-        pl.col("status").fill_null("final").str.to_lowercase().replace_strict(words, default=None, return_dtype=STATUS)
-    )
+def _status(given: pl.Series) -> pl.Series:
+    words = {name_key(word): status for status, words in _STATUSES.items() for word in words}
+    given = given.fill_null("final")
+    return given.replace_strict({text: words.get(name_key(text)) for text in given.unique()}, return_dtype=STATUS)
 
 
 def _with_meanings(rows: pl.DataFrame, vocabulary: Vocabulary) -> pl.DataFrame:

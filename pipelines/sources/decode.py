@@ -111,11 +111,12 @@ def _json_lines(path: Path, needed: Sequence[str], encoding: str | None) -> Iter
         stream.seek(0)
         text = io.TextIOWrapper(stream, encoding)
         while lines := text.readlines(BLOCK_BYTES):
-            content = "".join(line for line in lines if not line.isspace()).encode()
+            # Python's own JSON writer puts NaN, which is not JSON, for an empty number.
+            content = re.sub(r'((?<!\\)": ?)NaN', r"\1null", "".join(line for line in lines if not line.isspace()))
             if not content:
                 continue
             try:
-                block = pl.read_ndjson(content, infer_schema_length=None)
+                block = pl.read_ndjson(content.encode(), infer_schema_length=None)
             except pl.exceptions.PolarsError:
                 raise UnreadableFileError(
                     "The file is cut off, or is not JSON Lines, which has one whole object on each line."

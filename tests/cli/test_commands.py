@@ -1,4 +1,4 @@
-"""The command as users run it. One lake is loaded by real processes; the reading commands are then called in this one."""
+"""The command as users run it. Real processes load one lake, and the reading commands are then called in this one."""
 
 import csv
 import io

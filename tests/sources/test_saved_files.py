@@ -40,7 +40,7 @@ SAVED = {
     "short rows": ("events.csv", CLEAN.replace(",\n", "\n").encode()),
     "no last line break": ("events.csv", CLEAN.strip().encode()),
     "gzip, nested": ("2024/03/events-1.csv.gz", gzip.compress(CLEAN.encode())),
-    "json lines": ("events.jsonl", FRAME.write_ndjson().replace('"80"', "80").replace(',"unit":null', "").encode()),
+    "json lines": ("events.jsonl", FRAME.write_ndjson().replace('"80"', "80").replace(":null", ": NaN").encode()),
     "parquet": ("events.parquet", parquet(FRAME.with_columns(pl.col("time").str.to_datetime(time_unit="ns")))),
 }
 REFUSED = {
