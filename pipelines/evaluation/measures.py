@@ -9,7 +9,7 @@ from .logistic import fit_logistic, information, log_odds
 from .ranking import Ranking
 
 OF_RANKS = ("auroc", "auprc")
-AT_THRESHOLD = ("sensitivity", "specificity", "ppv", "npv", "net_benefit")
+AT_THRESHOLD = ("sensitivity", "specificity", "ppv", "npv", "f1", "net_benefit")
 OF_PROBABILITIES = ("brier", "scaled_brier", "calibration_slope", "calibration_intercept")
 ALL_METRICS = (*OF_RANKS, *AT_THRESHOLD, *OF_PROBABILITIES)
 
@@ -74,6 +74,7 @@ def _at_threshold(found: Totals, threshold: float) -> Measures:
         "specificity": true_negatives / found.negatives,
         "ppv": found.true_positives / flagged,
         "npv": true_negatives / (n - flagged),
+        "f1": 2 * found.true_positives / (flagged + found.positives),
         "net_benefit": net_benefit(found.true_positives / n, found.false_positives / n, threshold),
     }
 

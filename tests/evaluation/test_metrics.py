@@ -36,6 +36,7 @@ def scikit_learn(label, score, threshold, weight=None):
         "specificity": sk.recall_score(~label, ~flag, **weighted),
         "ppv": sk.precision_score(label, flag, **weighted),
         "npv": sk.precision_score(~label, ~flag, **weighted),
+        "f1": sk.f1_score(label, flag, **weighted),
         "net_benefit": hits - false_alarms * threshold / (1 - threshold),
         "brier": sk.brier_score_loss(label, score, **weighted),
         "scaled_brier": sk.d2_brier_score(label, score, **weighted),
@@ -164,9 +165,9 @@ def test_known_and_later_cases_are_each_judged_against_the_non_cases(make_scored
 def test_too_few_patients_on_either_side_gives_no_number(make_scored, cases, enough):
     hours = pl.concat([make_scored(100, label=np.arange(100) < cases)] * 24)
     found = evaluate(hours, SETTINGS, {"t": 0.3})
-    assert found["positives"].to_list() == [24 * cases] * 11
-    assert found.select("value", "low", "high").null_count().row(0) == ((0,) * 3 if enough else (11,) * 3)
-    assert found["note"].to_list() == [None if enough else "not enough data"] * 11
+    assert found["positives"].to_list() == [24 * cases] * 12
+    assert found.select("value", "low", "high").null_count().row(0) == ((0,) * 3 if enough else (12,) * 3)
+    assert found["note"].to_list() == [None if enough else "not enough data"] * 12
 
 
 def test_a_metric_that_cannot_be_given_says_why(make_scored):
@@ -233,6 +234,6 @@ def test_only_predictions_that_both_models_made_are_compared(make_scored):
 
 def test_results_fill_their_tables(make_scored):
     scored = make_scored()
-    assert evaluate(scored, SETTINGS).with_columns(**ADDED).select(METRICS.schema.names()).shape == (11, 16)
+    assert evaluate(scored, SETTINGS).with_columns(**ADDED).select(METRICS.schema.names()).shape == (12, 16)
     compared = compare(scored, scored, SETTINGS).with_columns(**ADDED, baseline=pl.lit("b"), baseline_version=1)
     assert set(compared.columns) == set(COMPARISONS.schema)
