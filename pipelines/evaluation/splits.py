@@ -32,7 +32,7 @@ def assign_splits(
         raise LungcastError("No encounter is left to split. Load a site, or see `cohort_flow` for who was excluded.")
     counted = cohort.group_by(HOSPITAL).agg(pl.col("patient_id").n_unique()).sort(HOSPITAL)
     sizes = {(site, hospital): size for site, hospital, size in counted.rows()}
-    sides = _named_sides({"train": train, "validation": validate, "test": test}, list(sizes))
+    sides = named_sides({"train": train, "validation": validate, "test": test}, list(sizes))
     shares = {"test": settings.test_share, "validation": settings.validation_share}
     sides = _choose_other_sides(sides, sizes, shares, settings.seed)
     table = pl.DataFrame([(*key, side) for key, side in sides.items()], [*HOSPITAL, "split"], orient="row")
@@ -92,7 +92,7 @@ def _listed(hospitals: list[Hospital], most: int = 20) -> str:
     return ", ".join("/".join(key) for key in hospitals[:most]) + more
 
 
-def _named_sides(names: dict[str, Sequence[str]], hospitals: list[Hospital]) -> dict[Hospital, str]:
+def named_sides(names: dict[str, Sequence[str]], hospitals: list[Hospital]) -> dict[Hospital, str]:
     sides: dict[Hospital, str] = {}
     for side, listed in names.items():
         for key in (key for name in listed for key in _resolve(name, hospitals)):
