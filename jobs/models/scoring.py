@@ -21,7 +21,8 @@ MODE = "retrospective"
 
 def score_changes(run: Run) -> None:
     """Score what has changed, for every task with a serving model. One task's failure stops no other."""
-    for task in serving_versions(run.lake.snapshot()):
+    # A study's rows come from a file, so nothing in the lake can change them.
+    for task in [name for name in serving_versions(run.lake.snapshot()) if name.split("_")[0] != "study"]:
         try:
             score_task(run, task)
         except Exception as error:

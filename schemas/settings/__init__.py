@@ -6,6 +6,7 @@ from .ards import ArdsSettings
 from .evaluation import EvaluationSettings
 from .loading import LoadSettings, SiteSettings
 from .section import Section
+from .study import StudySettings, SurgerySettings
 
 
 class SparkSettings(Section):
@@ -19,5 +20,7 @@ class Settings(Section):
     spark: SparkSettings = Field(default_factory=SparkSettings)
     load: LoadSettings = Field(default_factory=LoadSettings)
     ards: ArdsSettings = Field(default_factory=ArdsSettings)
+    study: StudySettings = Field(default_factory=StudySettings)
+    surgery: SurgerySettings = Field(default_factory=SurgerySettings)
     evaluation: EvaluationSettings = Field(default_factory=EvaluationSettings)
     sites: dict[str, SiteSettings] = Field(default_factory=dict)

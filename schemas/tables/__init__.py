@@ -1,5 +1,5 @@
 """Every table of a lake, by name."""
 
-from . import clinical, evaluation, models, provenance
+from . import clinical, evaluation, models, provenance, study
 
-TABLES = {table.name: table for group in (clinical, models, evaluation, provenance) for table in group.TABLES}
+TABLES = {table.name: table for group in (clinical, models, evaluation, study, provenance) for table in group.TABLES}

@@ -1,0 +1,1 @@
+"""The table study: running it, publishing it, and scoring new patients with its winner."""

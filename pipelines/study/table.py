@@ -1,0 +1,144 @@
+"""From a researcher's files to a study's cohort."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from datetime import datetime
+from pathlib import Path
+
+import polars as pl
+
+from ...schemas.contract import TIME
+from ...schemas.errors import LungcastError
+from ...schemas.settings import Settings
+from ..evaluation.cohort import apply_exclusions
+from ..sources.delimited import LINE
+from .cohort import Cohort, hold_out_test, with_folds
+from .columns import Cells, Kind
+from .comparing import score_columns
+from .outcome import labels, positive_value
+from .reading import find_column, read_table
+
+# With fewer inputs than this, two patients can be alike in all of them by chance.
+_TELLING_INPUTS = 10
+
+
+@dataclass(frozen=True)
+class TableRequest:
+    """The arguments of `lungcast study`. They name files and columns, and no patient."""
+
+    table: str
+    outcome: str
+    task: str = "study"
+    group: str | None = None
+    external: str | None = None
+    positive: str | None = None
+    ignore: Sequence[str] = ()
+    keep: Sequence[str] = ()
+    compare: Sequence[str] = ()
+    encoding: str | None = None
+    decimal: str | None = None
+
+    def read(self, path: str) -> Cells:
+        return Cells.of(read_table(Path(path), [self.outcome], self.encoding), self.decimal)
+
+
+def table_cohort(request: TableRequest, settings: Settings, time: datetime) -> tuple[Cohort, pl.DataFrame]:
+    """The cohort, split and in folds, and its rows of `cohort_flow`. A row's number is its `encounter_id`."""
+    own = request.read(request.table)
+    outcome = _column(own, request.outcome, "--outcome")
+    group = _column(own, request.group, "--group") if request.group else next(iter(own.patient_columns()), None)
+    positive = positive_value(own.text[outcome], request.positive)
+    notes = {outcome: f"the outcome, of which {positive} counts as a case"}
+    notes |= {_column(own, name, "--ignore"): "left out: named by --ignore" for name in request.ignore}
+    notes |= {group: "names the patients, each of whom stays on one side of every split"} if group else {}
+    kept = {_column(own, name, "--keep") for name in request.keep}
+    given = [found for name in request.compare if (found := find_column(own.text, name))]
+    kinds = _kinds(own, notes, kept, given)
+
+    parts = [(request.task, "train", own)]
+    if request.external:
+        parts.append((f"{request.task}_external", "external", other := request.read(request.external)))
+        _note_absent(other, kinds, notes)
+    inputs = pl.concat([cells.inputs(kinds) for _, _, cells in parts])
+    cases = pl.concat(_cases(*part, own.text[outcome], positive, group) for part in parts).with_row_index("place")
+    cases = cases.with_columns(_twins(inputs), target=pl.lit(outcome), time=pl.lit(time, TIME))
+    cases, flow = apply_exclusions(_with_patients(cases, group, notes), _EXCLUSIONS)
+
+    cases = hold_out_test(cases, settings.study.test_share, settings.evaluation)
+    inputs = inputs[cases["place"]]
+    computed = [name for name in request.compare if not find_column(own.text, name)]
+    inputs = inputs.hstack(score_columns(inputs, computed, settings.study))
+    cases = with_folds(cases.drop("place", "twin", "seen"), settings.study, settings.evaluation)
+    cohort = Cohort(cases, inputs, [name for name in kinds if name not in given], given + computed)
+    return replace(cohort, notes=notes, trusted=frozenset(kept)), flow
+
+
+_EXCLUSIONS = {
+    "outcome unknown": pl.col("label").is_null(),
+    "external patient who is also in the main table": pl.col("seen"),
+}
+
+
+def _column(cells: Cells, name: str, option: str) -> str:
+    if (found := find_column(cells.text, name)) is None:
+        raise LungcastError(f"{option} names {name}, but the table has no such column. Check the spelling.")
+    return found
+
+
+def _kinds(cells: Cells, notes: dict[str, str], kept: set[str], scores: list[str]) -> dict[str, Kind]:
+    """The kind of each input, adding to `notes` whatever is left out or read with a loss."""
+    kinds: dict[str, Kind] = {}
+    naming = cells.patient_columns()
+    for name in [name for name in cells.numbers if name not in notes]:
+        unfit = "it is an identifier" if name in naming else cells.unfit(name)
+        if unfit and name not in kept and name not in scores:
+            notes[name] = f"left out: {unfit}"
+            continue
+        kinds[name] = cells.kind(name)
+        if remark := cells.remark(name, kinds[name]):
+            notes[name] = remark
+    if unusable := [name for name in scores if kinds.get(name) != "number"]:
+        raise LungcastError(f"--compare needs a column of numbers that has no other role, which {unusable[0]} is not.")
+    if not set(kinds) - set(scores):
+        raise LungcastError("No column is left to predict from. Dates, identifiers and free text are not inputs.")
+    return kinds
+
+
+def _note_absent(external: Cells, kinds: dict[str, Kind], notes: dict[str, str]) -> None:
+    absent = [name for name in kinds if not find_column(external.text, name)]
+    if len(absent) == len(kinds):
+        raise LungcastError("The external table has none of the main table's inputs. Give them the same names.")
+    notes |= dict.fromkeys(absent, "the external table lacks it, so it is imputed there")
+
+
+def _cases(site: str, split: str, cells: Cells, outcome: pl.Series, positive: str, group: str | None) -> pl.DataFrame:
+    patient = find_column(cells.text, group) if group else None
+    return pl.select(
+        site=pl.lit(site),
+        encounter_id=cells.text[LINE].cast(pl.String),
+        patient_id=cells.text[patient] if patient else pl.lit(None, pl.String),
+        label=labels(cells.text[_column(cells, outcome.name, "--outcome")], outcome, positive),
+        split=pl.lit(split),
+    )
+
+
+def _twins(inputs: pl.DataFrame) -> pl.Series:
+    """A number that rows share if they are copies, and null if the inputs are too coarse to tell."""
+    rows = inputs.hash_rows().alias("twin")
+    filled = sum((column.is_not_null().cast(pl.Int64) for column in inputs), pl.Series([0] * inputs.height))
+    telling = (filled >= _TELLING_INPUTS) & (rows.n_unique() > inputs.height / 10)
+    return rows.set(~telling, None)  # pyright: ignore[reportArgumentType]
+
+
+def _with_patients(cases: pl.DataFrame, group: str | None, notes: dict[str, str]) -> pl.DataFrame:
+    """Give every row a patient, and mark as `seen` the external rows that would test what training has met."""
+    main, external = cases.filter(split="train"), pl.col("split") == "external"
+    copied = pl.col("twin").is_in(main["twin"].drop_nulls().implode())
+    shared = pl.col("patient_id").is_in(main["patient_id"].drop_nulls().implode())
+    ids = [cases.filter(side)["patient_id"].drop_nulls().unique() for side in (~external, external)]
+    if group and ids[0].is_in(ids[1].implode()).sum() > min(map(len, ids)) / 2:
+        notes[group] += "; most ids occur in both tables, so each table is taken to number its own patients"
+        shared = pl.lit(False)
+    first_twin = pl.when(pl.col("twin").is_not_null()).then(pl.col("encounter_id").first().over("site", "twin"))
+    nameless = pl.format("row {}", pl.coalesce(first_twin, "encounter_id"))
+    return cases.with_columns(seen=external & (copied | shared), patient_id=pl.coalesce("patient_id", nameless))
