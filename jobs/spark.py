@@ -122,15 +122,24 @@ def run_tasks(run: Run, title: str, function: Callable[[Item], Result], items: S
         finally:
             done.add(1)
 
-    with progress.step(title, len(items)) as report:
-        pool = ThreadPoolExecutor(1)
-        job = pool.submit(context.parallelize(items, tasks).map(call).collect)
-        pool.shutdown(wait=False)
-        while wait([job], timeout=0.2).not_done:
-            report(done.value)
     results = []
-    for result in job.result():
+    for result in watch(
+        run, title, len(items), context.parallelize(items, tasks).map(call).collect, lambda: done.value
+    ):
         if isinstance(result, LungcastError):
             raise result
         results.append(result)
     return results
+
+
+def watch(run: Run, title: str, total: int, work: Callable[[], Result], done: Callable[[], int]) -> Result:
+    """Do work on Spark behind a progress bar. Ctrl-C stops it, rather than waiting for it."""
+    with progress.step(title, total) as report, ThreadPoolExecutor(1) as pool:
+        job = pool.submit(work)
+        try:
+            while wait([job], timeout=0.2).not_done:
+                report(done())
+        except BaseException:
+            session(run.settings.spark).sparkContext.cancelAllJobs()
+            raise
+        return job.result()

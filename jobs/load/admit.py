@@ -19,8 +19,11 @@ from .site import Site, SourceFile
 
 
 def out_of_date(site: Site) -> list[SourceFile]:
+    """The files to harmonise. One that could not be read has no parts, and waits until it is read again."""
     recipe = site.recipe
-    return [file for file in site.files.values() if file.live and file.recipe != recipe]
+    return [
+        file for file in site.files.values() if file.live and file.recipe != recipe and (file.parts or not file.recipe)
+    ]
 
 
 def admit(site: Site, completions: dict[str, str] | None = None) -> None:

@@ -12,14 +12,15 @@ from .site import Period, Site, SourceFile, Status
 
 
 def unread(site: Site, sightings: list[Sighting]) -> list[Sighting]:
-    """The files that are new, or changed, or that could not be read and may be under today's mapping."""
-    recipe = site.recipe
-    seen = {
-        (name, stamp)
-        for file in site.files.values()
-        if file.parts or file.recipe == recipe or not file.live
-        for name, stamp in file.sightings.items()
-    }
+    """The files that are new, or changed, or that could not be read and may be under today's mapping and limits."""
+    recipe, limit = site.recipe, site.run.settings.load.max_file_gigabytes * 1e9
+
+    def worth_retrying(file: SourceFile) -> bool:
+        # A file that was too large to hash goes by its stamp.
+        fits_now = file.file_id in file.sightings.values() and file.size <= limit
+        return file.live and not file.parts and (file.recipe != recipe or fits_now)
+
+    seen = {item for file in site.files.values() if not worth_retrying(file) for item in file.sightings.items()}
     return [sighting for sighting in sightings if (sighting.name, sighting.stamp) not in seen]
 
 

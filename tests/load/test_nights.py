@@ -157,13 +157,23 @@ def test_an_empty_or_oversized_file_is_held_until_it_is_replaced(loaded, folder)
         loaded.settings_path.read_text().replace("[load]", "[load]\nmax_file_gigabytes = 1e-6")
     )
     write(folder, "events-2.csv", EVENTS)
-    write(folder, "events-3.csv", EVENTS * 100)
+    write(folder, "events-3.csv", EVENTS + "e1,2024-03-01 12:30,hr,70,,,\n" * 100)
     empty, oversized = sorted(backfill(loaded, "north", folder))
     assert "has no rows" in empty
     assert "over 1e-06 GB" in oversized
     write(folder, "events-2.csv", EVENTS + "e1,2024-03-01 11:30,hr,60,,,\n")
+    loaded.settings_path.write_text(loaded.settings_path.read_text().replace("1e-6", "1"))
     assert backfill(loaded, "north", folder) == []
-    assert [status for status, *_ in fates(loaded, "events-2.csv")] == ["replaced", "admitted"]
+    for name in ("events-2.csv", "events-3.csv"):
+        assert [status for status, *_ in fates(loaded, name)] == ["replaced", "admitted"]
+
+
+def test_a_file_that_could_not_be_read_is_tried_again_under_a_new_mapping(loaded, folder):
+    write(folder, "events-2.csv", "").write_bytes((EVENTS + "e1,2024-03-01 11:30,temp,38,°C,,\n").encode("cp1252"))
+    assert "encoding" in backfill(loaded, "north", folder)[0]
+    write(folder, "mapping.toml", 'encoding = "cp1252"')
+    assert backfill(loaded, "north", folder) == []
+    assert fates(loaded, "events-2.csv") == [("admitted", 1, 1, 0, 0, 0, 0)]
 
 
 def test_a_second_patient_on_an_encounter_takes_it_out_of_every_table(loaded, folder):
