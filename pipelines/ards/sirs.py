@@ -1,5 +1,6 @@
 """The SIRS score: how many of four signs of systemic inflammation are present."""
 
+from collections.abc import Callable
 from datetime import timedelta
 
 import polars as pl
@@ -20,10 +21,14 @@ def sirs_score(clock: str, stay: str) -> pl.Expr:
         age = pl.col(clock) - pl.when(measured).then(pl.col(clock)).forward_fill()
         return pl.when(same_stay & (age <= SIRS_MEMORY)).then(pl.col(name).forward_fill())
 
-    signs = [
-        ~latest("temperature").is_between(36, 38),
-        latest("heart_rate") > 90,
-        (latest("resp_rate") > 20) | (latest("paco2") < 32),
-        ~latest("wbc").is_between(4, 12) | (latest("bands_pct") > 10),
-    ]
-    return pl.sum_horizontal(sign.fill_null(False) for sign in signs)
+    return pl.sum_horizontal(sign.fill_null(False) for sign in sirs_signs(latest).values())
+
+
+def sirs_signs(value: Callable[[str], pl.Expr]) -> dict[str, pl.Expr]:
+    """Whether each sign is present, given the way to find a concept's value."""
+    return {
+        "temperature": ~value("temperature").is_between(36, 38),
+        "heart_rate": value("heart_rate") > 90,
+        "breathing": (value("resp_rate") > 20) | (value("paco2") < 32),
+        "white_cells": ~value("wbc").is_between(4, 12) | (value("bands_pct") > 10),
+    }

@@ -8,7 +8,7 @@ import polars as pl
 from numba import njit
 
 from ...schemas.concepts import MEASUREMENTS
-from .timeline import MINUTE, Timeline, numbered
+from .timeline import MINUTE, STAY_END, STAY_START, Timeline, numbered
 
 HOUR = 60 * MINUTE
 CARRY_HOURS = 24
@@ -18,9 +18,8 @@ _SUFFIXES = ("", "_hours_since", "_baseline", "_trend")
 
 
 def bins_hourly(timeline: Timeline, complete_through: datetime | None, max_stay: timedelta) -> Iterator[pl.DataFrame]:
-    start = timeline.instants(pl.coalesce("icu_admit_time", "admit_time"))
-    end = pl.coalesce(pl.when(pl.col("icu_admit_time").is_not_null()).then("icu_discharge_time"), "discharge_time")
-    counts = timeline.bin_counts(start, end, HOUR, complete_through, max_stay)
+    start = timeline.instants(STAY_START)
+    counts = timeline.bin_counts(start, STAY_END, HOUR, complete_through, max_stay)
     for stays, versions in timeline.batches(counts):
         stay = timeline.stay[versions]
         hours = [

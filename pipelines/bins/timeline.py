@@ -13,6 +13,10 @@ from ...schemas.contract import TIME
 NEVER = 2**62
 MINUTE = 60_000_000
 
+# Hours are counted over the ICU stay, or over the admission where there is none.
+STAY_START = pl.coalesce("icu_admit_time", "admit_time")
+STAY_END = pl.coalesce(pl.when(pl.col("icu_admit_time").is_not_null()).then("icu_discharge_time"), "discharge_time")
+
 # Bins are made and written this many at a time, which bounds memory whatever the length of the stays.
 _BATCH_ROWS = 60_000
 
