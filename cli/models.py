@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from .shared import lake_option, print_table, printable
+from .study import print_study
 
 if TYPE_CHECKING:
     from ..jobs.models.summary import Summary
@@ -59,6 +60,9 @@ def print_results(lake: str | Path, task: str) -> None:
     from ..jobs.lake.store import Lake
     from ..jobs.models.summary import Summary
 
+    if task == "surgery":
+        print_study(lake, task)
+        return
     summary = Summary.read(Lake.at(lake), task)
     models = summary.models["model"].to_list()
     print_table(["target", "cases", "of", *models], _auroc_rows(summary, models), "Test AUROC, with its interval")

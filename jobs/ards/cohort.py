@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from ...pipelines.ards.cohort import ENCOUNTER, study_split
+from ...pipelines.ards.cohort import ENCOUNTER, required_if_held_out, study_split
 from ...pipelines.ards.inputs import feature_names, model_inputs
 from ...pipelines.ards.judging import with_labels
 from ...pipelines.ards.labels import TASK
@@ -20,6 +20,7 @@ from ...pipelines.training.merit import merit
 from ...pipelines.training.model import Model, Trial, fingerprint
 from ...schemas.settings.ards import TARGETS, ArdsSettings
 from ...schemas.tables.clinical import BINS_20MIN
+from .. import progress
 from ..lake.run import Run, code_version
 from ..lake.store import scan_files
 from ..models.fitting import Fitted, Fitter
@@ -32,6 +33,12 @@ class Cohort:
     """Stays with their `row` in the tensors, in that order, their inputs' latest values, and their `split`."""
 
     stays: pl.DataFrame
+    required: list[str]
+
+    @classmethod
+    def of(cls, stays: pl.DataFrame, required: list[str]) -> "Cohort":
+        """A stay's `side` becomes its split, unless it is held out and lacks a required input."""
+        return cls(stays.with_columns(study_split(required)), required)
 
     def part(self, *splits: str) -> pl.DataFrame:
         return self.stays.filter(pl.col("split").is_in(splits))
@@ -80,8 +87,10 @@ def materialise(run: Run, stays: pl.DataFrame, shards: Sequence[Shard]) -> tuple
     name = fingerprint([*origin, *(shard.fingerprint for shard in shards)])
     tensors = Tensors.of(run.lake, TASK, name, 2 * len(feature_names(settings.inputs)), TARGETS)
     work = [(own, shard.bins) for shard in shards if (own := shard.own(needed)).height]
-    latest = tensors.materialise(run, partial(_examples, settings), work)
-    cohort = Cohort(stays.hstack(latest.drop("row")).with_columns(study_split(settings.labels)))
+    stays = stays.hstack(tensors.materialise(run, partial(_examples, settings), work).drop("row"))
+    cohort = Cohort.of(stays, required_if_held_out(stays, settings))
+    if not cohort.required:
+        progress.say("Few stays have every required input, so those without count in the test too.")
     return cohort, Fitter(tensors, build_network, tree_matrix, raw_scores)
 
 

@@ -1,5 +1,7 @@
 """The tables that follow from the ARDS task's predictions, and change whenever those do."""
 
+from functools import partial
+
 import polars as pl
 
 from ...pipelines.ards.cohort import ENCOUNTER, EXCLUSIONS
@@ -14,40 +16,31 @@ from ...pipelines.training.model import Model
 from ...schemas.tables.clinical import BINS_HOURLY
 from ...schemas.tables.evaluation import BENEFIT_ESTIMATES, COHORT_FLOW, COMPARISONS, CURVES, METRICS
 from .. import progress
-from ..lake.change import Change
 from ..lake.run import Run
 from ..lake.store import Snapshot
-from ..models.registry import Release, put_results
+from ..models.registry import Release
+from ..models.results import Results
 
 
 def add_results(
-    run: Run, change: Change, snapshot: Snapshot, release: Release, stays: pl.DataFrame, predictions: pl.DataFrame
+    run: Run, results: Results, snapshot: Snapshot, release: Release, stays: pl.DataFrame, predictions: pl.DataFrame
 ) -> None:
     settings = run.settings.evaluation
     scores = {model.name: predictions.filter(model=model.name) for model in release.models}
     networks = {model.purpose: model.name for model in release.models if model.kind == GRU}
-    found = {table.name: [table.empty()] for table in (METRICS, CURVES, COMPARISONS, BENEFIT_ESTIMATES, COHORT_FLOW)}
-
     with progress.step("Evaluating"):
         for model in release.models:
             own, network = scores[model.name], networks[model.purpose]
-            scored = with_labels(own.drop_nulls("split"), stays)
-            results = [(METRICS, measured(model, scored, settings)), (CURVES, curves(scored, settings))]
-            results.append((METRICS, first_scores(model, own, stays, settings)))
+            scored, add = with_labels(own.drop_nulls("split"), stays), partial(results.add, model=model.name)
+            add(METRICS, measured(model, scored, settings))
+            add(METRICS, first_scores(model, own, stays, settings))
+            add(CURVES, curves(scored, settings))
             if model.name != network:
                 paired = compare(scored.filter(pl.col("split") != "train"), scores[network], settings)
-                results.append((COMPARISONS, against(paired, network, release)))
+                add(COMPARISONS, paired, baseline=network, baseline_version=release.version)
             if model.name == release.serving:
-                results.append((BENEFIT_ESTIMATES, _benefit(run, snapshot, model, own, stays)))
-                results.append((COHORT_FLOW, _cohort_flow(own, stays)))
-            for table, rows in results:
-                found[table.name].append(table.conform(release.stamp(rows, run.run_id, model=model.name)))
-    for table in (METRICS, CURVES, COMPARISONS, BENEFIT_ESTIMATES, COHORT_FLOW):
-        put_results(change, release, table, pl.concat(found[table.name]))
-
-
-def against(comparisons: pl.DataFrame, baseline: str, release: Release) -> pl.DataFrame:
-    return comparisons.with_columns(baseline=pl.lit(baseline), baseline_version=release.version)
+                add(BENEFIT_ESTIMATES, _benefit(run, snapshot, model, own, stays))
+                add(COHORT_FLOW, _cohort_flow(own, stays))
 
 
 def _benefit(run: Run, snapshot: Snapshot, model: Model, scores: pl.DataFrame, stays: pl.DataFrame) -> pl.DataFrame:

@@ -13,10 +13,10 @@ from ...schemas.settings.ards import LabelSettings
 from ...schemas.tables.clinical import BINS_20MIN
 from ...schemas.tables.models import ENCOUNTER_SPLITS
 from .. import progress
-from ..lake.change import Change
 from ..lake.run import Run
 from ..lake.store import Snapshot, scan_files
 from ..models.registry import Release
+from ..models.results import Results
 from ..models.shards import Shard
 from .stays import read_stays
 
@@ -35,21 +35,22 @@ class ArdsScorer:
 
     def predict(self, shard: Shard) -> Callable[[Release], pl.DataFrame]:
         due = moments(shard.own(self.stays), self.labelling).select("encounter_id", "time", "age", "sex", "side")
-        return partial(_predict, due, shard.bins, self.labelling)
+        return partial(_predict, due, shard.bins)
 
-    def report(self, run: Run, change: Change, predictions: pl.DataFrame) -> None:
+    def report(self, run: Run, results: Results, predictions: pl.DataFrame) -> None:
         from .results import add_results
 
         if LabelSettings.model_validate(self.release.models[0].settings["labels"]) == self.labelling:
-            add_results(run, change, self.snapshot, self.release, self.stays, predictions)
+            add_results(run, results, self.snapshot, self.release, self.stays, predictions)
         else:
             progress.say("[ards.labels] has changed, so the results stay as they were until `lungcast train ards`.")
 
 
-def _predict(due: pl.DataFrame, bins: list[str], labelling: LabelSettings, release: Release) -> pl.DataFrame:
-    settings = input_settings(release.models[0])
-    examples, latest = model_inputs(due, scan_files(BINS_20MIN, bins), settings, labelling.required)
-    rows = due.hstack(latest).select("encounter_id", "time", study_split(labelling))
+def _predict(due: pl.DataFrame, bins: list[str], release: Release) -> pl.DataFrame:
+    shared = release.models[0].settings
+    measurements = shared["labels"]["required"]
+    examples, latest = model_inputs(due, scan_files(BINS_20MIN, bins), input_settings(release.models[0]), measurements)
+    rows = due.hstack(latest).select("encounter_id", "time", study_split(shared["required_if_held_out"]))
     return pl.concat(
         model.scored(rows.with_columns(split_for(model.purpose), model=pl.lit(model.name)), raw_scores(model, examples))
         for model in release.models

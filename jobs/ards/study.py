@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ...pipelines.ards import experiments
-from ...pipelines.ards.cohort import HELD_OUT, split_for, study_split
+from ...pipelines.ards.cohort import HELD_OUT, split_for
 from ...pipelines.ards.models import FLAT_TREES, GRU, SUMMARY_TREES
 from ...pipelines.training.merit import aurocs
 from ...pipelines.training.model import Model
@@ -60,7 +60,7 @@ class Study:
             length = {"training": {"epochs": next(row["epoch"] for row in main.curve if row["kept"])}}
         else:
             length = {"rounds": kept_rounds(main.model)}
-        cohort = Cohort(self.cohort.stays.with_columns(split_for("refit")))
+        cohort = replace(self.cohort, stays=self.cohort.stays.with_columns(split_for("refit")))
         fitted = self._fit(experiments.variant(main.model, "refit", "refit", None, **length), cohort)
         model = replace(fitted.model, calibration=main.model.calibration, thresholds=main.model.thresholds)
         return Judged(model, fitted.curve, cohort, (), np.empty((0, len(model.targets))))
@@ -82,10 +82,10 @@ class Study:
     def _left_out(self, configured: Model) -> list[tuple[Model, Cohort]]:
         """These take the network of the settings, since the search has seen hospitals that they hold out."""
         settings = self.run.settings
-        stays = self.cohort.stays
-        folds = experiments.hospitals_left_out(stays, settings.ards.study.hospital_folds, settings.evaluation)
-        cohorts = (Cohort(fold.with_columns(study_split(settings.ards.labels))) for fold in folds)
+        folds = experiments.hospitals_left_out(
+            self.cohort.stays, settings.ards.study.hospital_folds, settings.evaluation
+        )
         return [
-            (experiments.variant(configured, f"left_out_{number}", "left_out"), cohort)
-            for number, cohort in enumerate(cohorts, start=1)
+            (experiments.variant(configured, f"left_out_{number}", "left_out"), Cohort.of(fold, self.cohort.required))
+            for number, fold in enumerate(folds, start=1)
         ]

@@ -1,6 +1,7 @@
 """`lungcast train ards`: from the lake's stays to registered models and every table of results, in one commit."""
 
 from collections.abc import Sequence
+from functools import partial
 
 import polars as pl
 
@@ -23,12 +24,12 @@ from ..lake.change import Change
 from ..lake.run import Run
 from ..models.ranks import check_slots
 from ..models.registry import Release, next_version, register
+from ..models.results import Results
 from ..models.scoring import score_all
 from ..models.shards import labelled_shards
 from ..models.tasks import Request
 from .cohort import Cohort, Judged, materialise
 from .explaining import add_explanations
-from .results import against
 from .scoring import ArdsScorer
 from .stays import read_stays
 from .study import Study
@@ -46,20 +47,23 @@ def train(run: Run, request: Request) -> None:
     targets: list[str] = [target for target in TARGETS if cohort.part("train")[target].count()]
     if not targets:
         raise LungcastError("The training hospitals send neither diagnoses, SpO2 nor deaths. Name others with --train.")
-    study, starts = Study(run, fitter, cohort), [untrained(kind, targets, settings) for kind in (GRU, SUMMARY_TREES)]
+    study = Study(run, fitter, cohort)
+    starts = [untrained(kind, targets, settings, cohort.required) for kind in (GRU, SUMMARY_TREES)]
     judged = study.everything(*starts) if request.full else study.main(starts)
 
     # Only a main model has a calibration and thresholds from stays that it has not learnt from.
     serving = max((one for one in judged if one.model.purpose == "main"), key=lambda one: one.merit).model.name
     predicting = [one.model for one in judged if one.model.purpose in PREDICTING]
     release, change = Release(TASK, next_version(snapshot, TASK), predicting, serving), Change(run)
-    scorer = ArdsScorer(snapshot, release, stays, settings.labels)
+    scorer, results = ArdsScorer(snapshot, release, stays, settings.labels), Results(release, run.run_id)
     predictions = score_all(run, change, release, scorer, shards)
-    scorer.report(run, change, predictions)
+    scorer.report(run, results, predictions)
     add_explanations(run, change, release, fitter.tensors, cohort, predictions)
-    _add_experiments(run, change, release, judged, predictions)
+    _add_experiments(run, results, release, judged, predictions)
     with progress.step("Publishing"), run.lake.lock(f"score-{TASK}"):
-        _add_cohort(run, change, release, cohort, splits)
+        results.add(COHORT_STATISTICS, _statistics(run, cohort))
+        results.stage(change)
+        change.append(ENCOUNTER_SPLITS, release.stamp(splits, run.run_id))
         register(run, change, release, [(one.model, one.cohort.hospitals()) for one in judged], snapshot)
         change.commit()
     fitter.tensors.remove()
@@ -79,31 +83,25 @@ def _split(run: Run, stays: pl.DataFrame, request: Request) -> pl.DataFrame:
 
 
 def _add_experiments(
-    run: Run, change: Change, release: Release, judged: Sequence[Judged], predictions: pl.DataFrame
+    run: Run, results: Results, release: Release, judged: Sequence[Judged], predictions: pl.DataFrame
 ) -> None:
     """Every network's training curve, and the metrics of the models that write no predictions."""
     settings, network = run.settings.evaluation, predictions.filter(model=GRU)
-    found = {table.name: [table.empty()] for table in (TRAINING_CURVES, METRICS, COMPARISONS)}
     for one in judged:
-        model, results = one.model, [(TRAINING_CURVES, pl.DataFrame(one.curve, infer_schema_length=None))]
+        model, add = one.model, partial(results.add, model=one.model.name)
+        add(TRAINING_CURVES, pl.DataFrame(one.curve, infer_schema_length=None))
         if model.purpose not in PREDICTING:
             scored = one.scored()
-            results.append((METRICS, measured(model, scored, settings, ["hospital"] * (model.purpose == "left_out"))))
+            add(METRICS, measured(model, scored, settings, ["hospital"] if model.purpose == "left_out" else []))
             if model.purpose not in ("search", "left_out"):
-                results.append((COMPARISONS, against(compare(scored, network, settings), GRU, release)))
-        for table, rows in results:
-            found[table.name].append(table.conform(release.stamp(rows, run.run_id, model=model.name)))
-    for table in (TRAINING_CURVES, METRICS, COMPARISONS):
-        change.append(table, pl.concat(found[table.name]))
+                add(COMPARISONS, compare(scored, network, settings), baseline=GRU, baseline_version=release.version)
 
 
-def _add_cohort(run: Run, change: Change, release: Release, cohort: Cohort, splits: pl.DataFrame) -> None:
+def _statistics(run: Run, cohort: Cohort) -> pl.DataFrame:
     def hours_until(column: str) -> pl.Expr:
         return (pl.col(column) - pl.col("admit_time")) / pl.duration(hours=1)
 
     derived = {"hours_to_algotime": hours_until("time"), "hours_in_hospital": hours_until("discharge_time")}
     stays = cohort.stays.with_columns(**derived, died=pl.col("death_12") == 1)
     inputs = feature_names(run.settings.ards.inputs)[len(STATIC) :]
-    statistics = cohort_statistics(stays, long_labels(stays), ["age", "sex", "race", "died", *derived], inputs)
-    change.replace(COHORT_STATISTICS, release.stamp(statistics, run.run_id), task=TASK)
-    change.append(ENCOUNTER_SPLITS, release.stamp(splits, run.run_id))
+    return cohort_statistics(stays, long_labels(stays), ["age", "sex", "race", "died", *derived], inputs)

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection
 from typing import Any
+from urllib.parse import unquote
 
 import pyarrow as pa
 from pyarrow.parquet import FileMetaData, ParquetFile, read_metadata
@@ -24,8 +25,9 @@ class ParquetDatasetPiece:
 class ParquetDataset:
     metadata = partitions = None
 
-    def __init__(self, folder: str, filesystem: Any, **_: Any) -> None:
-        self.paths, self.fs = folder, filesystem
-        files = sorted(filesystem.ls(folder))
+    def __init__(self, url_path: str, filesystem: Any, **_: Any) -> None:
+        # Petastorm cuts the path out of a URL, and leaves it escaped.
+        self.paths, self.fs = unquote(url_path), filesystem
+        files = sorted(filesystem.ls(self.paths))
         self.pieces = [ParquetDatasetPiece(path) for path in files if path.endswith(".parquet")]
         self.common_metadata = next((read_metadata(path) for path in files if path.endswith("/_common_metadata")), None)

@@ -11,6 +11,7 @@ from importlib import import_module
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
+from urllib.parse import quote
 
 import numpy as np
 from fsspec.implementations.local import LocalFileSystem
@@ -49,19 +50,20 @@ _petastorm.etl.dataset_metadata.get_schema = lambda _: _SCHEMA
 def materialising(spark: Any, folder: Path) -> AbstractContextManager[None]:
     """Write Parquet files into the folder within this block, and it becomes a Petastorm data set."""
     materialize_dataset = _petastorm.etl.dataset_metadata.materialize_dataset
-    return materialize_dataset(spark, f"file://{folder}", _SCHEMA, filesystem_factory=LocalFileSystem)
+    return materialize_dataset(spark, folder.as_uri(), _SCHEMA, filesystem_factory=LocalFileSystem)
 
 
 def row_groups(folder: Path, shard: int, shards: int) -> Iterator[Any]:
     """One shard's row groups. Where there are too few to go round, the last shards are empty."""
     files = LocalFileSystem()
-    available = len(_petastorm.etl.dataset_metadata.load_row_groups(old_parquet.ParquetDataset(str(folder), files)))
+    dataset = old_parquet.ParquetDataset(quote(str(folder)), files)
+    available = len(_petastorm.etl.dataset_metadata.load_row_groups(dataset))
     if shard >= available:
         return
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Please use make_reader")
         reader = _petastorm.make_batch_reader(
-            f"file://{folder}", filesystem=files, workers_count=1, cur_shard=shard, shard_count=min(shards, available)
+            folder.as_uri(), filesystem=files, workers_count=1, cur_shard=shard, shard_count=min(shards, available)
         )
     with reader:
         yield from reader

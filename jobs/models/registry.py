@@ -11,7 +11,6 @@ from typing import Any
 import polars as pl
 
 from ...pipelines.training.model import PREDICTING, Model
-from ...schemas.contract import Table
 from ...schemas.errors import LungcastError
 from ...schemas.tables.models import MODELS
 from ..lake.change import Change
@@ -75,14 +74,6 @@ def register(
     added = MODELS.conform(release.stamp(pl.DataFrame(rows), run.run_id, code_version=code_version()))
     still_serves = pl.col("serving") & (pl.col("task") != release.task)
     change.update(MODELS, lambda earlier: pl.concat([earlier.with_columns(still_serves), added]))
-
-
-def put_results(change: Change, release: Release, table: Table, rows: pl.DataFrame) -> None:
-    """Put the rows in place of the earlier ones of the release's models, or of its task if the key names no model."""
-    stale = pl.col("task") == release.task
-    if "model" in table.key:
-        stale &= (pl.col("version") == release.version) & pl.col("model").is_in([m.name for m in release.models])
-    change.update(table, lambda earlier: pl.concat([earlier.filter(~stale), table.conform(rows)]))
 
 
 def _load(lake: Lake, row: dict[str, Any]) -> Model:

@@ -13,6 +13,7 @@ from ..lake.run import Run
 from ..lake.store import Lake, Snapshot, scan_files
 from ..spark import run_tasks
 from .registry import Release, load_release, serving_version, serving_versions
+from .results import Results
 from .shards import Shard, labelled_shards
 from .tasks import Scorer, find_task
 
@@ -41,8 +42,9 @@ def score_task(run: Run, name: str) -> int:
         changed = {key[:2] for key in was ^ {(shard.site, shard.number, shard.fingerprint) for shard in shards}}
         if changed:
             release, change = load_release(snapshot, name, version), Change(run)
-            scorer = task.scorer(run, snapshot, release)
-            scorer.report(run, change, _rescore(run, change, snapshot, release, scorer, shards, changed))
+            scorer, results = task.scorer(run, snapshot, release), Results(release, run.run_id)
+            scorer.report(run, results, _rescore(run, change, snapshot, release, scorer, shards, changed))
+            results.stage(change)
             change.commit()
         return len(changed)
 

@@ -8,11 +8,11 @@ import polars as pl
 
 from ...schemas.contract import Table
 from ...schemas.errors import LungcastError
-from ...schemas.tables.clinical import BINS_20MIN
-from ..lake.change import Change
+from ...schemas.tables.clinical import BINS_20MIN, EVENTS
 from ..lake.run import Run
 from ..lake.store import Snapshot
 from .registry import Release
+from .results import Results
 from .shards import Shard
 
 
@@ -31,7 +31,7 @@ class Scorer(Protocol):
         """Work for an executor. It gives model, split, encounter_id, time, target and score."""
         ...
 
-    def report(self, run: Run, change: Change, predictions: pl.DataFrame) -> None:
+    def report(self, run: Run, results: Results, predictions: pl.DataFrame) -> None:
         """Add the results that follow from all of the release's retrospective predictions."""
         ...
 
@@ -57,7 +57,19 @@ def _ards_scorer(run: Run, snapshot: Snapshot, release: Release) -> Scorer:
     return ArdsScorer.load(run, snapshot, release)
 
 
-TASKS = {"ards": Task(BINS_20MIN, _train_ards, _ards_scorer)}
+def _train_surgery(run: Run, request: Request) -> None:
+    from ..surgery.training import train
+
+    train(run, request)
+
+
+def _surgery_scorer(run: Run, snapshot: Snapshot, release: Release) -> Scorer:
+    from ..surgery.scoring import SurgeryScorer
+
+    return SurgeryScorer.load(run, snapshot, release)
+
+
+TASKS = {"ards": Task(BINS_20MIN, _train_ards, _ards_scorer), "surgery": Task(EVENTS, _train_surgery, _surgery_scorer)}
 
 
 def find_task(name: str) -> Task:

@@ -4,12 +4,12 @@
 and `<target>_onset`. `side` is where the split puts a stay. `split` is the same, but null where the study excludes it.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import polars as pl
 
 from ...schemas.contract import TIME
-from ...schemas.settings.ards import TARGETS, LabelSettings
+from ...schemas.settings.ards import TARGETS, ArdsSettings, LabelSettings
 from .labels import fallback_time
 
 ENCOUNTER = ["site", "encounter_id"]
@@ -64,10 +64,19 @@ def moments(stays: pl.DataFrame, settings: LabelSettings) -> pl.DataFrame:
     return pl.concat([scored, early]).sort("encounter_id", "time")
 
 
-def study_split(settings: LabelSettings) -> pl.Expr:
-    """As in the paper, a held-out stay counts only with every required input. The rows have their latest values."""
-    complete = pl.all_horizontal(pl.col("age", "sex").is_not_null(), pl.col(set(settings.required)).is_not_null())
-    return pl.when(complete | ~pl.col("side").is_in(HELD_OUT)).then("side").alias("split")
+def required_if_held_out(stays: pl.DataFrame, settings: ArdsSettings) -> list[str]:
+    """The paper tests only on stays with every required input. Where few have them, that would leave no test."""
+    required = ["age", "sex", *settings.labels.required]
+    return required if stays.select(_has(required).mean()).item() >= settings.min_complete_share else []
+
+
+def study_split(required: Sequence[str]) -> pl.Expr:
+    """The rows have a `side` and their latest values."""
+    return pl.when(_has(required) | ~pl.col("side").is_in(HELD_OUT)).then("side").alias("split")
+
+
+def _has(names: Sequence[str]) -> pl.Expr:
+    return pl.all_horizontal(pl.lit(True), *(pl.col(name).is_not_null() for name in names))
 
 
 def split_for(purpose: str) -> pl.Expr:

@@ -1,5 +1,6 @@
 """The task's kinds of model. torch and XGBoost load only when a model needs them."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -13,10 +14,11 @@ from .inputs import feature_names, flat_matrix, summary_matrix
 GRU, SUMMARY_TREES, FLAT_TREES = "gru", "xgboost_summary", "xgboost_flat"
 
 
-def untrained(kind: str, targets: list[str], settings: ArdsSettings) -> Model:
+def untrained(kind: str, targets: list[str], settings: ArdsSettings, required: Sequence[str] = ()) -> Model:
+    """`required` is what a held-out stay must have to count in the model's metrics."""
     fitting = {"network", "training"} if kind == GRU else {"trees"}
     shaping = settings.model_dump(mode="json", include={"seed", "labels", "inputs", *fitting})
-    return Model(kind, kind, "main", targets, shaping)
+    return Model(kind, kind, "main", targets, shaping | {"required_if_held_out": list(required)})
 
 
 def input_settings(model: Model) -> InputSettings:

@@ -4,12 +4,14 @@ import hashlib
 import json
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import polars as pl
 
-from ..evaluation.calibration import Calibration, calibrate
+# A night with nothing to score reads the registry too, and should not wait for SciPy.
+if TYPE_CHECKING:
+    from ..evaluation.calibration import Calibration
 
 PREDICTING = ("main", "refit")
 
@@ -24,11 +26,13 @@ class Model:
     targets: list[str]
     settings: dict[str, Any]
     weights: bytes = field(default=b"", repr=False)
-    calibration: dict[str, Calibration] = field(default_factory=dict)
+    calibration: dict[str, "Calibration"] = field(default_factory=dict)
     thresholds: dict[str, float] = field(default_factory=dict)
 
     def scored(self, rows: pl.DataFrame, raw: np.ndarray) -> pl.DataFrame:
         """`rows` once for each target, with its `score` from these raw probabilities, calibrated if the model is."""
+        from ..evaluation.calibration import calibrate
+
         long = pl.concat(
             rows.with_columns(target=pl.lit(target), score=pl.Series(raw[:, column], dtype=pl.Float64))
             for column, target in enumerate(self.targets)

@@ -116,6 +116,8 @@ class StudySettings(Section):
 class ArdsSettings(Section):
     seed: int = Field(default=0, ge=0, lt=2**31)
     """The same seed and data give the same models."""
+    min_complete_share: float = Field(default=0.5, ge=0, le=1)
+    """Held-out stays count only with every required input, as in the paper, if this share of all stays has them."""
     labels: LabelSettings = Field(default_factory=LabelSettings)
     inputs: InputSettings = Field(default_factory=InputSettings)
     network: NetworkSettings = Field(default_factory=NetworkSettings)
