@@ -87,10 +87,10 @@ def lacks_columns(names: Sequence[str]) -> MissingColumnsError:
 
 
 def distinct_names(names: list[str]) -> list[str]:
-    """Pad repeated and empty names, which a frame cannot hold. They still match the same field."""
+    """Pad names that are empty, repeated, or patterns to polars. They still match the same field."""
     distinct: list[str] = []
     for name in map(str.strip, names):
-        while not name or name in distinct:
+        while name in ("", "*", *distinct) or re.fullmatch(r"\^.*\$", name):
             name += "_"
         distinct.append(name)
     return distinct
