@@ -1,5 +1,6 @@
 """The commands that run the study on a table, and score new patients with its winner."""
 
+import codecs
 import csv
 import re
 from collections.abc import Iterator
@@ -26,6 +27,13 @@ def _task(_context: click.Context, _option: click.Parameter, name: str | None) -
     return f"study_{name}" if name else "study"
 
 
+def _codec(name: str) -> str:
+    try:
+        return codecs.lookup(name).name
+    except LookupError:
+        raise click.BadParameter("There is no such encoding. Try cp1252, latin-1 or gb18030.") from None
+
+
 def _columns(name: str, help: str) -> Any:
     def split(_context: click.Context, _option: click.Parameter, given: tuple[str, ...]) -> list[str]:
         # A name that holds a comma is quoted, as in a CSV header.
@@ -35,7 +43,7 @@ def _columns(name: str, help: str) -> Any:
 
 
 _name = click.option("--name", "task", callback=_task, metavar="NAME", help="Keeps studies apart, as task study_NAME.")
-_encoding = click.option("--encoding", metavar="NAME", help="The encoding of a CSV file, if not UTF-8 or UTF-16.")
+_encoding = click.option("--encoding", type=_codec, metavar="NAME", help="That of a CSV file, if not UTF-8 or UTF-16.")
 _decimal = click.option("--decimal", type=click.Choice([".", ","]), help="The decimal mark, where 1,234 is unclear.")
 
 

@@ -7,7 +7,7 @@ import polars as pl
 from ...pipelines.sources.delimited import LINE
 from ...pipelines.study.columns import Cells
 from ...pipelines.study.reading import find_column, read_table
-from ...pipelines.study.storage import input_kinds, score_rows
+from ...pipelines.study.storage import from_bytes, score_rows
 from ...schemas.errors import LungcastError
 from ..lake.store import Lake
 from ..models.registry import load_release, serving_versions
@@ -16,7 +16,7 @@ from ..models.registry import load_release, serving_versions
 def predict_table(
     lake: Lake, task: str, path: Path, id_column: str | None, encoding: str | None, decimal: str | None
 ) -> pl.DataFrame:
-    """Each row's number, its `id` if a column is named, `score`, `flagged`, and its count of `missing` inputs."""
+    """Each row's number, its `id` if a column is named, `score`, `flagged`, and its count of `unknown` inputs."""
     snapshot = lake.snapshot()
     if (version := serving_versions(snapshot).get(task)) is None:
         raise LungcastError(f"The lake has no {task}. Run `lungcast study` first, or check --name and --lake.")
@@ -24,12 +24,9 @@ def predict_table(
     model = next(model for model in release.models if model.name == release.serving)
     features = model.settings["features"]
     cells = Cells.of(read_table(path, [*features, *filter(None, [id_column])], encoding), decimal)
-    inputs = cells.inputs(input_kinds(model))
-    for name in features:
-        if not inputs[name].count() and cells.text[find_column(cells.text, name) or name].n_unique() > 3:
-            raise LungcastError(
-                f"{name} held numbers in the study, but holds none in {path.name}. Write it the same way."
-            )
+    levels = from_bytes(model.weights).preparation.levels
+    inputs = cells.inputs(model.settings["inputs"], levels)
+    known = (inputs[name].is_in(levels[name]) if name in levels else inputs[name].is_not_null() for name in features)
     scores = score_rows(model, cells.text[[LINE]], inputs)["score"]
     named = {"id": cells.text[find_column(cells.text, id_column) or id_column]} if id_column else {}
     return pl.select(
@@ -37,5 +34,5 @@ def predict_table(
         **named,
         score=scores,
         flagged=pl.lit(scores) >= pl.lit(model.thresholds.get(model.targets[0]), pl.Float64),
-        missing=pl.sum_horizontal(inputs[name].is_null().alias(str(i)) for i, name in enumerate(features)),
+        unknown=sum((~one.fill_null(False)).cast(pl.Int64) for one in known),
     )

@@ -1,24 +1,24 @@
-"""Putting a study's models and results into the lake, whether its table came from a file or from the lake."""
+"""Staging a study's results, whether its table came from a file or from the lake."""
 
 from collections import defaultdict
-from typing import Any
 
 import polars as pl
 
-from ...pipelines.study.judging import Results
-from ...schemas.tables.evaluation import COMPARISONS
+from ...pipelines.study.judging import Findings
 from ..lake.change import Change
 from ..lake.run import Run
-from ..models.registry import Release, put_results
+from ..models.registry import Release
+from ..models.results import Results
 
 
-def add_results(run: Run, change: Change, release: Release, results: Results) -> None:
-    found: dict[str, list[pl.DataFrame]] = defaultdict(list)
-    for table, rows in results:
-        more: dict[str, Any] = {"baseline_version": release.version} if table is COMPARISONS else {}
-        found[table.name].append(table.conform(release.stamp(rows, run.run_id, **more)))
-    for table in {table.name: table for table, _ in results}.values():
+def stage_findings(run: Run, change: Change, release: Release, findings: Findings) -> None:
+    """A table with a partition for each version only grows. In the others, rows take the place of earlier ones."""
+    results, added = Results(release, run.run_id), defaultdict(list)
+    for table, rows in findings:
         if "version" in table.partitions:
-            change.append(table, pl.concat(found[table.name]))
+            added[table.name].append(table.conform(release.stamp(rows, run.run_id)))
         else:
-            put_results(change, release, table, pl.concat(found[table.name]))
+            results.add(table, rows, baseline_version=release.version)
+    for name, table in {table.name: table for table, _ in findings if table.name in added}.items():
+        change.append(table, pl.concat(added[name]))
+    results.stage(change)

@@ -16,7 +16,7 @@ from ..lake.run import Run
 from ..models.registry import Release, next_version, register
 from ..models.scoring import MODE
 from ..spark import run_tasks
-from .publishing import add_results
+from .publishing import stage_findings
 
 
 def study_table(run: Run, request: TableRequest) -> None:
@@ -31,7 +31,9 @@ def study_table(run: Run, request: TableRequest) -> None:
         snapshot, change = run.lake.snapshot(), Change(run)
         release = Release(request.task, next_version(snapshot, request.task), study.models, study.winner)
         predictions = scored.with_columns(mode=pl.lit(MODE), shard=0)
-        add_results(run, change, release, [*study.results, *judged, (COHORT_FLOW, flow), (PREDICTIONS, predictions)])
+        stage_findings(
+            run, change, release, [*study.findings, *judged, (COHORT_FLOW, flow), (PREDICTIONS, predictions)]
+        )
         sites = dict(cohort.cases.group_by("split").agg(pl.col("site").unique()).iter_rows())
         register(run, change, release, [(model, sites) for model in study.models], snapshot)
         change.commit()

@@ -1,7 +1,7 @@
 """The paper's seven algorithms and logistic regression: what each is tuned over, and how it is fitted."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import lightgbm
@@ -39,7 +39,7 @@ class Fitter:
     settings: StudySettings
     seed: int
 
-    def fit(self, algorithm: Algorithm, parameters: Parameters) -> Linear | Trees | Cascade:
+    def fit(self, algorithm: str, parameters: Parameters) -> Linear | Trees | Cascade:
         if not np.ptp(self.sample.x, axis=0).any():
             return self._prevalence()
         method: Callable[..., Linear | Trees | Cascade] = getattr(self, algorithm)
@@ -57,6 +57,13 @@ class Fitter:
         model.fit((x - centre) / scale, self.sample.label, self.sample.copies)
         slopes = model.coef_[0] / scale
         return Linear(low, high, slopes, float(np.ravel(model.intercept_)[0] - centre @ slopes))
+
+    def score(self, rising: bool) -> Linear:
+        """A bedside score's map to a probability. It keeps the score's own ranking, even if that does badly here."""
+        line = self.logistic(100, lasso=False)
+        if rising and line.slopes[0] <= 0:
+            line = replace(self._prevalence(), slopes=np.full(len(line.slopes), 1e-3))
+        return replace(line, low=np.full(len(line.slopes), -np.inf), high=np.full(len(line.slopes), np.inf))
 
     def decision_tree(self, depth: int) -> Trees:
         leaf = max(FEWEST_PATIENTS, len(self.sample.label) // 60)

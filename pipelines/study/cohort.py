@@ -27,7 +27,9 @@ class Cohort:
     candidates: list[str]
     """The inputs that selection and the models may use."""
     scores: list[str] = field(default_factory=list)
-    """Inputs that are scores. Each is judged alone. `<score>_missing`, if there, names its unknown items."""
+    """Inputs that are scores. Each is judged alone."""
+    computed: list[str] = field(default_factory=list)
+    """The scores that came from a points table. More points mean more risk, and `<score>_missing` is an input too."""
     feature_sets: Mapping[str, list[str]] = field(default_factory=dict)
     """Named sets of inputs that get a random forest of their own, without selection."""
     notes: Mapping[str, str] = field(default_factory=dict)

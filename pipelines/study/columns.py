@@ -23,6 +23,7 @@ _ID_NAME = re.compile(
 _PATIENT_NAME = re.compile(r"(unique)?(patient|pat|pt|p|subject|subj|person|participant)(id|nr|no|nbr|num|number)?|mrn")
 # Up to this many different values, a column can only be a category or a count.
 _FEW = 20
+_ENOUGH_TO_TELL = 10
 
 
 @dataclass(frozen=True)
@@ -44,8 +45,9 @@ class Cells:
         unread = numbers.is_null() & text.is_not_null() & self.numbers[name]["fault"].ne_missing(AMBIGUOUS)
         words = text.filter(unread)
         # Among many different numbers, a word such as "not done" stands for a missing one.
-        excused = numbers.n_unique() > _FEW and words.n_unique() <= 3
-        return "number" if excused or len(words) <= 0.05 * text.count() else "category"
+        different = numbers.drop_nulls().n_unique()
+        excused = (different > _FEW and words.n_unique() <= 3) or (different > 2 and len(words) <= 0.05 * text.count())
+        return "number" if excused or words.is_empty() else "category"
 
     def values(self, name: str, kind: Kind) -> pl.Series:
         if kind == "category":
@@ -92,13 +94,22 @@ class Cells:
             name for name in many if _PATIENT_NAME.fullmatch(name_key(name)) and name_key(name) not in ("p", "pt")
         ] + [name for name in many if name_key(name) == "id"]
 
-    def inputs(self, kinds: Mapping[str, Kind]) -> pl.DataFrame:
-        """The named columns, read as they were in training. Those that the table lacks are null."""
+    def inputs(self, kinds: Mapping[str, Kind], levels: Mapping[str, list[str]]) -> pl.DataFrame:
+        """The named columns, read as they were in training, which met these `levels`. Absent ones are null."""
         columns = []
         for name, kind in kinds.items():
-            found = find_column(self.text, name)
-            absent = pl.Series([None] * self.text.height, dtype=pl.Float64 if kind == "number" else pl.String)
-            columns.append((absent if found is None else self.values(found, kind)).alias(name))
+            if (found := find_column(self.text, name)) is None:
+                columns.append(
+                    pl.Series(name, [None] * self.text.height, pl.Float64 if kind == "number" else pl.String)
+                )
+                continue
+            values = self.values(found, kind).alias(name)
+            understood = values.is_in(levels[name]).sum() if levels.get(name) else values.count()
+            if self.text[found].count() >= _ENOUGH_TO_TELL and not understood:
+                raise LungcastError(
+                    f"No value of {name} is like those that the study learns from. Write it the same way."
+                )
+            columns.append(values)
         return pl.DataFrame(columns)
 
     def _plain(self, name: str) -> pl.Series:
@@ -110,6 +121,5 @@ class Cells:
 
 
 def _flags_as_digits(column: pl.Series) -> pl.Series:
-    """Only where the whole column is yes and no, since F is also a sex and N a grade."""
-    digits = column.str.to_lowercase().replace(_FLAGS)
-    return digits if digits.is_in(["0", "1"]).sum() >= 0.95 * column.count() else column
+    """Not among measurements, where N may mean normal."""
+    return column if column.str.contains(r"[2-9]|\d[.,]?\d").any() else column.str.to_lowercase().replace(_FLAGS)

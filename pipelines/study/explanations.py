@@ -76,11 +76,11 @@ def _member_shares(member: Member, x: np.ndarray, usual: np.ndarray, seed: int) 
         shares = (x.clip(predictor.low, predictor.high) - centre) * predictor.slopes
         return centre @ predictor.slopes + predictor.intercept, shares
     if isinstance(predictor, Trees):
-        base, shares = _tree_shap(predictor, x)
+        base, shares = tree_shap(predictor, x)
         if predictor.gives_odds:
             return base, shares
     elif len(predictor.layers) == 1:
-        each = [_tree_shap(forest, x) for forest in predictor.layers[0]]
+        each = [tree_shap(forest, x) for forest in predictor.layers[0]]
         base, shares = float(np.mean([one[0] for one in each])), np.mean([one[1] for one in each], axis=0)
     else:
         base, shares = _sampled_shap(predictor, x, usual, seed)
@@ -91,7 +91,7 @@ def _member_shares(member: Member, x: np.ndarray, usual: np.ndarray, seed: int) 
     return float(start), shares * factor[:, None]
 
 
-def _tree_shap(trees: Trees, x: np.ndarray) -> tuple[float, np.ndarray]:
+def tree_shap(trees: Trees, x: np.ndarray) -> tuple[float, np.ndarray]:
     import shap
 
     parts = {"children_left": trees.left, "children_right": trees.right, "children_default": trees.left}

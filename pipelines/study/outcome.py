@@ -9,7 +9,7 @@ _NO = ["0", "no", "n", "false", "f", "negative", "neg", "absent", "control", "al
 
 
 def positive_value(outcome: pl.Series, named: str | None) -> str:
-    """The value that counts as a case: the named one, else a word for yes, else the rarer of two."""
+    """The value that counts as a case: the named one, else the one beside a word for no, else the rarer of two."""
     counts = _plain(outcome).drop_nulls().alias("value").value_counts().sort("count", "value")
     values = counts["value"].to_list()
     if named is not None:
@@ -22,7 +22,11 @@ def positive_value(outcome: pl.Series, named: str | None) -> str:
             f"{outcome.name} must have two values, but has {len(values)}{rarest}. Correct the column, or name the one "
             "that counts as a case with --positive."
         )
-    return next((value for value in values if value == "1"), next(value for value in values if value != "0"))
+    return next(value for value in values if value != "0")
+
+
+def as_written(outcome: pl.Series, positive: str) -> str:
+    return outcome.filter(_plain(outcome) == positive)[0]
 
 
 def labels(outcome: pl.Series, in_training: pl.Series, positive: str) -> pl.Series:

@@ -22,15 +22,15 @@ BLEND = "blend"
 @dataclass(frozen=True)
 class Plan:
     name: str
-    algorithm: Algorithm
+    algorithm: Algorithm | Literal["score"]
     features: Literal["selected", "all"] | tuple[str, ...]
     oversampled: bool = False
-    score: bool = False
-    """A bedside score gets only a logistic map to a probability, and cannot win."""
+    rising: bool = False
+    """For a score: whether its direction is known."""
 
     def grid(self, settings: StudySettings) -> list[Parameters]:
-        if self.score:
-            return [{"c": 100, "lasso": False}]
+        if self.algorithm == "score":
+            return [{"rising": self.rising}]
         return GRIDS[self.algorithm][: None if settings.tuning else 1]
 
     def blended(self, settings: StudySettings) -> bool:
@@ -44,7 +44,7 @@ def study_plans(cohort: Cohort, settings: StudySettings) -> list[Plan]:
         plans += [Plan(f"{name}_oversampled", name, "selected", oversampled=True)] * settings.oversampling
     plans += [Plan(f"{name}_all", name, "all") for name in dict.fromkeys(settings.unselected)]
     plans += [Plan(f"random_forest_{name}", "random_forest", tuple(one)) for name, one in cohort.feature_sets.items()]
-    plans += [Plan(score_model(name), "logistic", (name,), score=True) for name in cohort.scores]
+    plans += [Plan(score_model(name), "score", (name,), rising=name in cohort.computed) for name in cohort.scores]
     if len({plan.name for plan in plans} - {BLEND}) < len(plans):
         raise LungcastError("A score to compare with has the name of another score or of a model. Rename it.")
     return plans

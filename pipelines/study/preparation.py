@@ -110,6 +110,14 @@ class Preparation:
     def features(self) -> list[str]:
         return list(dict.fromkeys(term.feature for term in self.terms))
 
+    @property
+    def levels(self) -> dict[str, list[str]]:
+        levels: dict[str, list[str]] = {}
+        for term in self.terms:
+            if term.level is not None:
+                levels.setdefault(term.feature, []).append(term.level)
+        return levels
+
     def columns(self, features: Collection[str]) -> np.ndarray:
         return np.flatnonzero([term.feature in features for term in self.terms])
 
@@ -123,14 +131,11 @@ def encode(terms: Sequence[Term], inputs: pl.DataFrame) -> np.ndarray:
 
 def terms_of(column: pl.Series, patient: np.ndarray) -> list[Term]:
     """The terms that vary in these rows."""
-    terms = []
-    if column.dtype == pl.String:
-        levels = common_levels(column, patient)
-        # The second of two levels says nothing new.
-        redundant = len(levels) == column.drop_nulls().n_unique() <= 2
-        terms = [Term(column.name, level) for level in levels[redundant:]]
-    elif column.drop_nulls().n_unique() > 1:
-        terms = [Term(column.name)]
+    terms = [Term(column.name)]
+    if column.drop_nulls().n_unique() < 2:
+        terms = []
+    elif column.dtype == pl.String:
+        terms = [Term(column.name, level) for level in common_levels(column, patient)]
     # That a test was not ordered often says as much as its result.
     telling = min(column.null_count(), column.count()) >= max(2 * FEWEST_PATIENTS, 0.04 * len(column))
     return terms + [Term(column.name, missing=True)] * telling

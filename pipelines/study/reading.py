@@ -35,7 +35,7 @@ def read_table(path: Path, needed: Sequence[str], encoding: str | None = None) -
         ) from None
     except UnreadableFileError as error:
         raise LungcastError(f"{path.name}: {error}") from None
-    except (UnicodeError, LookupError):
+    except UnicodeError:
         raise LungcastError(
             f"{path.name} is not in the expected encoding. Save it as UTF-8, or give one such as --encoding cp1252."
         ) from None
@@ -67,6 +67,7 @@ def _read(path: Path, needed: Sequence[str], encoding: str | None) -> pl.DataFra
         blocks = list(read_delimited(lambda: open_bytes(path), needed, encoding))
         return pl.concat(blocks, how="diagonal").sort(LINE) if blocks else pl.DataFrame()
     rows = _sheet(path, needed) if suffix in _EXCEL else pl.read_parquet(path, glob=False)
+    rows.columns = distinct_names(rows.columns)
     if absent := missing_columns(rows.columns, needed):
         raise lacks_columns(absent)
     return rows.with_columns(pl.int_range(1, pl.len() + 1).alias(LINE))

@@ -9,7 +9,6 @@ import polars as pl
 from safetensors.numpy import load, save
 
 from ..training.model import Model
-from .columns import Kind
 from .predictors import Cascade, Fitted, Linear, Member, Trees
 from .preparation import Imputer, Preparation, Term
 
@@ -41,11 +40,6 @@ def from_bytes(content: bytes) -> Fitted:
         return arrays[inner] if kind == "array" else _PARTS[kind](**{name: build(one) for name, one in inner.items()})
 
     return build(json.loads(arrays["outline"].tobytes()))
-
-
-def input_kinds(model: Model) -> dict[str, Kind]:
-    """Every column that the model can make use of, if only for imputation."""
-    return model.settings["inputs"]
 
 
 def score_rows(model: Model, rows: pl.DataFrame, inputs: pl.DataFrame) -> pl.DataFrame:

@@ -14,7 +14,7 @@ from .cohort import ROW, Cohort
 from .description import describe_cohort
 from .explanations import explain, tree_rows
 from .giveaways import screen
-from .judging import Results
+from .judging import Findings
 from .plans import score_model
 from .training import Spread, Training, in_turn, train_models
 
@@ -27,7 +27,7 @@ class Study:
     winner: str
     validation: pl.DataFrame
     """Every model's scores for the training rows, each from a fit without its fold."""
-    results: Results
+    findings: Findings
     """All but what follows from predictions, which `judge` gives."""
 
 
@@ -42,7 +42,7 @@ def run_study(cohort: Cohort, settings: Settings, spread: Spread = in_turn) -> S
     explaining = partial(explain, training=training, explained=explained, seed=settings.evaluation.seed)
     shap = dict(zip(names, spread("Explaining", explaining, [models[name] for name in names]), strict=True))
     statistics, tests = describe_cohort(cohort)
-    results = [
+    findings = [
         (COHORT_STATISTICS, statistics),
         (tables.STUDY_TESTS, tests),
         (tables.STUDY_FEATURES, _features(cohort, alone, done, shap)),
@@ -53,9 +53,9 @@ def run_study(cohort: Cohort, settings: Settings, spread: Spread = in_turn) -> S
         *_scores(cohort),
     ]
     if "decision_tree" in models:
-        results.append((tables.STUDY_TREE, tree_rows(models["decision_tree"], training)))
+        findings.append((tables.STUDY_TREE, tree_rows(models["decision_tree"], training)))
     validation = pl.concat(one.validation.with_columns(model=pl.lit(one.model.name)) for one in done.trained)
-    return Study(list(models.values()), done.winner, validation, results)
+    return Study(list(models.values()), done.winner, validation, findings)
 
 
 def _rows_to_explain(cohort: Cohort, settings: Settings) -> Cohort:
@@ -83,18 +83,17 @@ def _features(cohort: Cohort, alone: dict[str, float], done: Training, shap: dic
     return pl.DataFrame(rows, infer_schema_length=None)
 
 
-def _inputs(explained: Cohort, features: set[str]) -> Results:
-    results: Results = []
+def _inputs(explained: Cohort, features: set[str]) -> Findings:
+    findings: Findings = []
     for column in (explained.inputs[name] for name in sorted(features)):
         value = column.alias("text" if column.dtype == pl.String else "value")
-        results.append((tables.STUDY_INPUTS, explained.cases.select(*ROW, value, feature=pl.lit(column.name))))
-    return results
+        findings.append((tables.STUDY_INPUTS, explained.cases.select(*ROW, value, feature=pl.lit(column.name))))
+    return findings
 
 
-def _scores(cohort: Cohort) -> Results:
-    results: Results = []
-    for name in cohort.scores:
-        if f"{name}_missing" in cohort.inputs and name not in cohort.notes:
-            points = {"points": cohort.inputs[name], "missing": cohort.inputs[f"{name}_missing"]}
-            results.append((tables.STUDY_SCORES, cohort.cases.select(*ROW, **points, score=pl.lit(score_model(name)))))
-    return results
+def _scores(cohort: Cohort) -> Findings:
+    findings: Findings = []
+    for name in cohort.computed:
+        points = {"points": cohort.inputs[name], "missing": cohort.inputs[f"{name}_missing"]}
+        findings.append((tables.STUDY_SCORES, cohort.cases.select(*ROW, **points, score=pl.lit(score_model(name)))))
+    return findings

@@ -15,7 +15,7 @@ from ..sources.delimited import LINE
 from .cohort import Cohort, hold_out_test, with_folds
 from .columns import Cells, Kind
 from .comparing import score_columns
-from .outcome import labels, positive_value
+from .outcome import as_written, labels, positive_value
 from .reading import find_column, read_table
 
 # With fewer inputs than this, two patients can be alike in all of them by chance.
@@ -48,7 +48,7 @@ def table_cohort(request: TableRequest, settings: Settings, time: datetime) -> t
     outcome = _column(own, request.outcome, "--outcome")
     group = _column(own, request.group, "--group") if request.group else next(iter(own.patient_columns()), None)
     positive = positive_value(own.text[outcome], request.positive)
-    notes = {outcome: f"the outcome, of which {positive} counts as a case"}
+    notes = {outcome: f"the outcome, of which {as_written(own.text[outcome], positive)} counts as a case"}
     notes |= {_column(own, name, "--ignore"): "left out: named by --ignore" for name in request.ignore}
     notes |= {group: "names the patients, each of whom stays on one side of every split"} if group else {}
     kept = {_column(own, name, "--keep") for name in request.keep}
@@ -59,7 +59,12 @@ def table_cohort(request: TableRequest, settings: Settings, time: datetime) -> t
     if request.external:
         parts.append((f"{request.task}_external", "external", other := request.read(request.external)))
         _note_absent(other, kinds, notes)
-    inputs = pl.concat([cells.inputs(kinds) for _, _, cells in parts])
+    levels = {
+        name: own.values(name, kind).drop_nulls().unique().to_list()
+        for name, kind in kinds.items()
+        if kind == "category"
+    }
+    inputs = pl.concat([cells.inputs(kinds, levels) for _, _, cells in parts])
     cases = pl.concat(_cases(*part, own.text[outcome], positive, group) for part in parts).with_row_index("place")
     cases = cases.with_columns(_twins(inputs), target=pl.lit(outcome), time=pl.lit(time, TIME))
     cases, flow = apply_exclusions(_with_patients(cases, group, notes), _EXCLUSIONS)
@@ -69,7 +74,7 @@ def table_cohort(request: TableRequest, settings: Settings, time: datetime) -> t
     computed = [name for name in request.compare if not find_column(own.text, name)]
     inputs = inputs.hstack(score_columns(inputs, computed, settings.study))
     cases = with_folds(cases.drop("place", "twin", "seen"), settings.study, settings.evaluation)
-    cohort = Cohort(cases, inputs, [name for name in kinds if name not in given], given + computed)
+    cohort = Cohort(cases, inputs, [name for name in kinds if name not in given], given + computed, computed)
     return replace(cohort, notes=notes, trusted=frozenset(kept)), flow
 
 

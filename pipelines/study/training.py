@@ -70,8 +70,7 @@ def train_models(training: Cohort, settings: Settings, spread: Spread) -> Traini
     if len(members) > 1:
         trained.append(_blend(training, members, settings))
         tuning.append((BLEND, json.dumps(trained[-1].model.settings["parameters"]), trained[-1].auroc, True))
-    scores = {plan.name for plan in plans if plan.score}
-    winner = max((one for one in trained if one.model.name not in scores), key=lambda one: one.auroc).model.name
+    winner = max((one for one in trained if one.model.kind != "score"), key=lambda one: one.auroc).model.name
     return Training(
         trained, winner, parts, pl.DataFrame(tuning, ["model", "parameters", "auroc", "chosen"], orient="row")
     )
@@ -92,7 +91,7 @@ def _refit(training: Cohort, part: Part, settings: Settings, work: tuple[Plan, P
     plan, parameters, raw = work
     fitted, _ = part.fit(training, plan, parameters, settings.study, settings.evaluation.seed)
     described = {"parameters": parameters, "oversampled": plan.oversampled}
-    return _calibrated(training, plan.name, "score" if plan.score else plan.algorithm, described, fitted, raw, settings)
+    return _calibrated(training, plan.name, plan.algorithm, described, fitted, raw, settings)
 
 
 def _blend(training: Cohort, members: list[Trained], settings: Settings) -> Trained:

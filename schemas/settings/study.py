@@ -2,7 +2,8 @@
 
 from typing import Literal, Self, get_args
 
-from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
+import polars as pl
+from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, field_validator, model_validator
 
 from .section import Section
 
@@ -83,6 +84,13 @@ class SurgeryLabelSettings(Section):
         r"|(replace|repair)\w* of \w+ valve|annuloplasty|^36\.?1\d$|^35\.?[12]\d$|^021[0-3]0\w\w$|^02[qru][fghj]0\w\w$"
     )
     """A regular expression, in any case, for the names and codes of bypass grafts and open valve surgery."""
+
+    @field_validator("operations")
+    @classmethod
+    def _is_a_pattern(cls, pattern: str) -> str:
+        if pl.Series([""]).str.contains(pattern, strict=False).has_nulls():
+            raise ValueError("it is not a valid regular expression")
+        return pattern
 
 
 class SurgerySettings(Section):
