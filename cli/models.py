@@ -82,8 +82,8 @@ def _launch(name: str, lake: str, task: str, *arguments: Any) -> None:
     from ..jobs.models.tasks import find_task
     from ..jobs.spark import start_early
 
-    find_task(task)
     store = Lake.at(lake)
+    find_task(task, store.settings())
     snapshot = store.snapshot()
     if name == "train":
         start_early(store.settings().spark)

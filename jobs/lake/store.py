@@ -59,9 +59,12 @@ class Lake:
     def settings(self) -> "Settings":
         from ...schemas.settings import Settings
         from ...schemas.settings.section import read_toml
+        from ...schemas.settings.tasks import merged, read_tasks
 
         content = read_toml(self.settings_path) if self.settings_path.exists() else {}
-        return Settings.parse(content, str(self.settings_path))
+        tasks = read_tasks(self.root / "tasks")
+        origin = f"{self.settings_path}" + f" or {self.root / 'tasks'}" * bool(tasks)
+        return Settings.parse(merged({"tasks": tasks}, content), origin)
 
     def snapshot(self) -> "Snapshot":
         if not self.snapshot_path.exists():

@@ -96,10 +96,9 @@ class Fitter:
     def _network(self, trial: Trial, rank: int, ranks: int) -> Fitted:
         from torch import distributed
 
-        from ...pipelines.training.networks import Fit, Team
+        from ...pipelines.training.networks import Team
 
-        team = Team(rank, distributed.all_reduce) if ranks > 1 else Team()
-        fit = Fit(self.build, trial, self.tensors.read(trial.rows, trial.model.targets, rank, ranks), team)
+        fit = self._begin(trial, Team(rank, distributed.all_reduce) if ranks > 1 else Team(), ranks)
         checkpoint = self._checkpoint(trial)
         if checkpoint.exists():
             fit.resume(checkpoint.read_bytes())
@@ -107,6 +106,11 @@ class Fitter:
             if rank == 0:
                 replace_file(checkpoint, fit.checkpoint())
         return Fitted(replace(trial.model, weights=fit.weights()), fit.curve())
+
+    def _begin(self, trial: Trial, team: Any, ranks: int) -> Any:
+        from ...pipelines.training.networks import Fit
+
+        return Fit(self.build, trial, self.tensors.read(trial.rows, trial.model.targets, team.rank, ranks), team)
 
     def _trees(self, trial: Trial) -> Fitted:
         from ...pipelines.training.trees import Boosting, fit_trees

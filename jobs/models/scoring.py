@@ -2,10 +2,12 @@
 
 from collections.abc import Callable, Sequence
 from functools import partial
+from itertools import product
 
 import polars as pl
 
 from ...schemas.errors import describe
+from ...schemas.tables import TABLES
 from ...schemas.tables.models import PREDICTIONS, SCORED_SHARDS
 from ..lake.change import Change
 from ..lake.files import DataFile, write_batches
@@ -15,9 +17,11 @@ from ..spark import run_tasks
 from .registry import Release, load_release, serving_version, serving_versions
 from .results import Results
 from .shards import Shard, labelled_shards
-from .tasks import Scorer, find_task
+from .tasks import Scored, Scorer, find_task
 
 MODE = "retrospective"
+
+Written = dict[str, list[DataFile]]
 
 
 def score_changes(run: Run) -> None:
@@ -32,7 +36,7 @@ def score_changes(run: Run) -> None:
 
 def score_task(run: Run, name: str) -> int:
     """Score the shards that have changed since they were last scored, and return how many there were."""
-    task = find_task(name)
+    task = find_task(name, run.settings)
     with run.lake.lock(f"score-{name}"):
         snapshot = run.lake.snapshot()
         version = serving_version(snapshot, name)
@@ -52,9 +56,10 @@ def score_task(run: Run, name: str) -> int:
 def score_all(run: Run, change: Change, release: Release, scorer: Scorer, shards: Sequence[Shard]) -> pl.DataFrame:
     """Add a new release's predictions to the change, and return them."""
     files = _score(run, release, scorer, shards)
-    change.append(PREDICTIONS, files)
+    for name in files:
+        change.append(TABLES[name], files[name])
     _note_scored(run, change, release, shards)
-    return _read(run.lake, files, [])
+    return _read(run.lake, files[PREDICTIONS.name], [])
 
 
 def _rescore(
@@ -68,26 +73,27 @@ def _rescore(
 ) -> pl.DataFrame:
     where = {"task": release.task, "version": release.version, "mode": MODE}
     files = _score(run, release, scorer, [shard for shard in shards if (shard.site, shard.number) in changed])
-    for site in sorted({site for site, _ in changed}):
-        own = [file for file in files if file.partition["site"] == site]
-        change.replace(PREDICTIONS, own, **where, site=site, shard=[number for s, number in changed if s == site])
+    for name, site in product(files, sorted({site for site, _ in changed})):
+        own = [file for file in files[name] if file.partition["site"] == site]
+        change.replace(TABLES[name], own, **where, site=site, shard=[number for s, number in changed if s == site])
     _note_scored(run, change, release, shards)
     earlier = snapshot.files(PREDICTIONS, **where).select("site", "shard", "path").iter_rows()
-    return _read(run.lake, files, [path for site, number, path in earlier if (site, number) not in changed])
+    kept = [path for site, number, path in earlier if (site, number) not in changed]
+    return _read(run.lake, files[PREDICTIONS.name], kept)
 
 
-def _score(run: Run, release: Release, scorer: Scorer, shards: Sequence[Shard]) -> list[DataFile]:
+def _score(run: Run, release: Release, scorer: Scorer, shards: Sequence[Shard]) -> Written:
     work = [(shard, scorer.predict(shard)) for shard in shards]
     written = run_tasks(run, f"Scoring {release.task}", partial(_write, run.lake, run.run_id, release), work)
-    return [file for files in written for file in files]
+    names = sorted({PREDICTIONS.name}.union(*written))
+    return {name: [file for files in written for file in files.get(name, [])] for name in names}
 
 
-def _write(
-    lake: Lake, run_id: str, release: Release, work: tuple[Shard, Callable[[Release], pl.DataFrame]]
-) -> list[DataFile]:
+def _write(lake: Lake, run_id: str, release: Release, work: tuple[Shard, Callable[[Release], Scored]]) -> Written:
     shard, predict = work
-    rows = release.stamp(predict(release), run_id, mode=MODE, site=shard.site, shard=shard.number)
-    return write_batches(lake, PREDICTIONS, [rows])
+    found, place = predict(release), {"mode": MODE, "site": shard.site, "shard": shard.number}
+    tables = [(PREDICTIONS, found)] if isinstance(found, pl.DataFrame) else found
+    return {table.name: write_batches(lake, table, [release.stamp(rows, run_id, **place)]) for table, rows in tables}
 
 
 def _note_scored(run: Run, change: Change, release: Release, shards: Sequence[Shard]) -> None:
@@ -97,5 +103,5 @@ def _note_scored(run: Run, change: Change, release: Release, shards: Sequence[Sh
 
 def _read(lake: Lake, files: Sequence[DataFile], kept: list[str]) -> pl.DataFrame:
     paths = [str(lake.table_path(PREDICTIONS.name) / file.path) for file in files]
-    columns = ["model", "split", "site", "encounter_id", "time", "target", "score"]
+    columns = ["model", "split", "site", "encounter_id", "time", "target", "score", "indeterminate"]
     return scan_files(PREDICTIONS, paths + kept).select(columns).collect()

@@ -28,7 +28,7 @@ def labelled_shards(snapshot: Snapshot, bins: Table) -> list[Shard]:
     inputs, labels = _paths(snapshot, bins), _paths(snapshot, LABELS)
     return [
         Shard(*key, inputs[key], fingerprint([Path(path).name for path in [*inputs[key], *labels[key]]]))
-        for key in labels
+        for key in sorted({*inputs, *labels})
     ]
 
 

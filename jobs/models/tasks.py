@@ -2,13 +2,15 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Protocol
 
 import polars as pl
 
 from ...schemas.contract import Table
 from ...schemas.errors import LungcastError
-from ...schemas.tables.clinical import BINS_20MIN, EVENTS
+from ...schemas.settings import Settings
+from ...schemas.tables.clinical import BINS_20MIN, BINS_HOURLY, EVENTS
 from ..lake.run import Run
 from ..lake.store import Snapshot
 from .registry import Release
@@ -26,8 +28,12 @@ class Request:
     full: bool = False
 
 
+# Predictions, alone or among the rows of other tables that are partitioned as they are.
+Scored = pl.DataFrame | Sequence[tuple[Table, pl.DataFrame]]
+
+
 class Scorer(Protocol):
-    def predict(self, shard: Shard) -> Callable[[Release], pl.DataFrame]:
+    def predict(self, shard: Shard) -> Callable[[Release], Scored]:
         """Work for an executor. It gives model, split, encounter_id, time, target and score."""
         ...
 
@@ -69,17 +75,33 @@ def _surgery_scorer(run: Run, snapshot: Snapshot, release: Release) -> Scorer:
     return SurgeryScorer.load(run, snapshot, release)
 
 
+def _train_from_file(name: str, run: Run, request: Request) -> None:
+    from ..tasks.training import train
+
+    train(name, run, request)
+
+
+def _file_scorer(run: Run, snapshot: Snapshot, release: Release) -> Scorer:
+    from ..tasks.scoring import TaskScorer
+
+    return TaskScorer.load(run, snapshot, release)
+
+
 TASKS = {"ards": Task(BINS_20MIN, _train_ards, _ards_scorer), "surgery": Task(EVENTS, _train_surgery, _surgery_scorer)}
 
 
-def find_task(name: str) -> Task:
-    if name not in TASKS:
-        raise LungcastError(f"There is no task called {name!r}. Choose from: {', '.join(TASKS)}.")
-    return TASKS[name]
+def find_task(name: str, settings: Settings) -> Task:
+    files = [name for name, task in settings.tasks.items() if task.enabled]
+    tasks = TASKS | {name: Task(BINS_HOURLY, partial(_train_from_file, name), _file_scorer) for name in files}
+    if name not in tasks:
+        raise LungcastError(
+            f"There is no task called {name!r}. Choose from: {', '.join(tasks)}. Yours go in the lake's tasks/."
+        )
+    return tasks[name]
 
 
 def train_task(run: Run, name: str, request: Request) -> None:
-    task = find_task(name)
+    task = find_task(name, run.settings)
     # Two trainings of a task would claim one version, and remove each other's tensors.
     with run.lake.lock(f"train-{name}"):
         task.train(run, request)

@@ -85,14 +85,26 @@ class Boosting(TrainingCallback):
         return [(f"loss_{column}", loss) for column, loss in enumerate(losses(*self._read(margins, data)))]
 
 
-def fit_trees(boosting: Boosting, train: tuple[Any, np.ndarray], validation: tuple[Any, np.ndarray] | None) -> bytes:
+Part = tuple[Any, np.ndarray]
+
+
+def fit_trees(boosting: Boosting, train: Part, validation: Part | None, start: xgboost.Booster | None = None) -> bytes:
     """Fit in this process. Each part is a matrix, with NaN or no entry where a value is missing, and its targets."""
     rows = xgboost.DMatrix(train[0], pack(train[1]))
     watched = [(xgboost.DMatrix(validation[0], pack(validation[1])), "validation")] if validation else []
-    rounds, hooks = boosting.settings.rounds, boosting.hooks()
+    rounds, hooks = boosting.settings.rounds, boosting.hooks() | {"xgb_model": start}
     return bytes(
         xgboost.train(boosting.parameters(), rows, rounds, evals=watched, verbose_eval=False, **hooks).save_raw()
     )
+
+
+def add_trees(model: Model, train: Part, validation: Part | None) -> bytes:
+    """Go on boosting a model that has one target."""
+    booster, prior, (kept,) = _load(model)
+    boosting = Boosting(model, prior)
+    grown = xgboost.Booster(model_file=bytearray(fit_trees(boosting, train, validation, booster[: int(kept)])))
+    grown.set_attr(rounds=json.dumps((kept + boosting.kept).tolist()))
+    return bytes(grown.save_raw())
 
 
 def kept_rounds(model: Model) -> list[int]:

@@ -1,12 +1,16 @@
 """The settings of a lake, which live in its lungcast.toml."""
 
-from pydantic import Field
+from typing import Annotated
+
+from pydantic import BeforeValidator, Field
 
 from .ards import ArdsSettings
 from .evaluation import EvaluationSettings
 from .loading import LoadSettings, SiteSettings
 from .section import Section
 from .study import StudySettings, SurgerySettings
+from .task_models import Name
+from .tasks import TaskFile, with_built_in
 
 
 class SparkSettings(Section):
@@ -23,4 +27,6 @@ class Settings(Section):
     study: StudySettings = Field(default_factory=StudySettings)
     surgery: SurgerySettings = Field(default_factory=SurgerySettings)
     evaluation: EvaluationSettings = Field(default_factory=EvaluationSettings)
+    tasks: Annotated[dict[Name, TaskFile], BeforeValidator(with_built_in)] = Field(default={}, validate_default=True)
+    """The built-in task files, changed or added to by the lake's tasks/NAME.toml and then by [tasks.NAME]."""
     sites: dict[str, SiteSettings] = Field(default_factory=dict)

@@ -1,5 +1,6 @@
 """Every table of a lake, by name."""
 
-from . import clinical, evaluation, models, provenance, study
+from . import alerts, clinical, evaluation, models, provenance, study
 
-TABLES = {table.name: table for group in (clinical, models, evaluation, study, provenance) for table in group.TABLES}
+_GROUPS = (clinical, models, alerts, evaluation, study, provenance)
+TABLES = {table.name: table for group in _GROUPS for table in group.TABLES}

@@ -60,6 +60,7 @@ PREDICTIONS = Table(
         Column("split", "text", "Where the row counts in `metrics`; null outside the study's cohort.", choices=SPLITS),
         *(SITE, ENCOUNTER_ID, _TIME, _TARGET),
         Column("score", "float", "A probability, calibrated where validation data sufficed.", True, low=0, high=1),
+        Column("indeterminate", "bool", "True if the inputs are too unfamiliar to act on; null if nothing checks."),
         SHARD,
         RUN_ID,
     ],

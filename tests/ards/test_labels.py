@@ -28,7 +28,9 @@ def settings(**labels):
 def label(events, discharge=100, died=False, through=200, age=70, **labels):
     stay = {"encounter_id": "a", "admit_time": START, "discharge_time": at(discharge), "died": died, "age": age}
     encounters = pl.DataFrame([stay | {"sex": "male"}], schema=ENCOUNTERS.schema)
-    return label_encounters(encounters, pl.DataFrame(events, schema=EVENTS.schema), at(through), settings(**labels))
+    return label_encounters(
+        encounters, pl.DataFrame(events, schema=EVENTS.schema), at(through), settings(**labels)
+    ).filter(task="ards")
 
 
 def positives(events, **stay):

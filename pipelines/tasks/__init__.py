@@ -1,0 +1,1 @@
+"""Tasks that a file defines: their times, labels, cohort, inputs, models and alarms."""

@@ -1,0 +1,1 @@
+"""What is particular to predicting invasive ventilation, after Lam et al., 2024."""

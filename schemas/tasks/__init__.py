@@ -1,0 +1,1 @@
+"""The built-in task files, and the inputs that a task file can name."""
