@@ -25,7 +25,7 @@ def labelled(count, seed=0):
 
 def network(seed=0, dropout=0.0, **training):
     shape = {"layers": 2, "units": 8, "embedding": 6, "dropout": dropout}
-    training = {"learning_rate": 0.02, "bfloat16": False} | training
+    training = {"learning_rate": 0.02, "bfloat16": False, "stopping_cases": 10} | training
     return untrained("gru", TARGETS, ArdsSettings(seed=seed, inputs=INPUTS, network=shape, training=training))
 
 

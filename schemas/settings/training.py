@@ -14,7 +14,7 @@ class TrainingSettings(Section):
     """The most passes over the training data."""
     patience: PositiveInt = 3
     """Training stops after this many epochs without a gain on validation data, and the best one is kept."""
-    stopping_cases: PositiveInt = 10
+    stopping_cases: PositiveInt = 30
     """The gain is in the first target's AUROC if validation data has this many cases and controls, else in the loss."""
     learning_rate: PositiveFloat = 1e-3
     """Adam's step size."""
