@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from ..jobs.models.summary import Summary
 
 _NOT_ENOUGH = "not enough data"
+_HEADLINES = ("auroc", "auprc", "utility", "encounter_sensitivity", "encounter_ppv")
 _COMPARISONS = {
     "early_vs_late": "at algotime, as in the paper",
     "landmark_crude": "at a fixed hour",
@@ -65,7 +66,10 @@ def print_results(lake: str | Path, task: str) -> None:
         return
     summary = Summary.read(Lake.at(lake), task)
     models = summary.models["model"].to_list()
-    print_table(["target", "cases", "of", *models], _auroc_rows(summary, models), "Test AUROC, with its interval")
+    if len(json.loads(summary.serving["targets"])) == 1:
+        print_table(*_by_model(summary, models), "On the test split, with intervals")
+    else:
+        print_table(["target", "cases", "of", *models], _auroc_rows(summary, models), "Test AUROC, with its interval")
     if summary.benefit.height:
         title = "Deaths after early and late diagnosis of ARDS: an association, which no model's score enters"
         print_table(["groups formed", "early", "late", "difference, points", "p"], _benefit_rows(summary), title)
@@ -103,11 +107,25 @@ def _few(names: list[str]) -> str:
 
 
 def _auroc_rows(summary: "Summary", models: list[str]) -> Iterator[list[object]]:
-    found = {(row["target"], row["model"]): row for row in summary.aurocs.iter_rows(named=True)}
+    found = {(row["target"], row["model"]): row for row in summary.tested.filter(metric="auroc").iter_rows(named=True)}
     for target in json.loads(summary.serving["targets"]):
         rows = [found.get((target, model), {"positives": 0, "n": 0, "value": None}) for model in models]
-        cells = [_NOT_ENOUGH if r["value"] is None else "{value:.3f} ({low:.3f}-{high:.3f})".format(**r) for r in rows]
-        yield [target, rows[0]["positives"], rows[0]["n"], *cells]
+        yield [target, rows[0]["positives"], rows[0]["n"], *map(_estimate, rows)]
+
+
+def _by_model(summary: "Summary", models: list[str]) -> tuple[list[str], list[list[object]]]:
+    found = {(row["metric"], row["model"]): row for row in summary.tested.iter_rows(named=True)}
+    shown = [metric for metric in _HEADLINES if metric == "auroc" or (metric, models[0]) in found]
+    if "utility" in shown:
+        shown = [metric for metric in shown if not metric.startswith("encounter")]
+    counts = found.get(("auroc", models[0]), {"positives": 0, "n": 0})
+    cells = ([_estimate(found.get((metric, model), {"value": None})) for metric in shown] for model in models)
+    rows = [[model, counts["positives"], counts["n"], *own] for model, own in zip(models, cells, strict=True)]
+    return ["model", "cases", "of", *shown], rows
+
+
+def _estimate(row: dict[str, Any]) -> str:
+    return _NOT_ENOUGH if row["value"] is None else "{value:.3f} ({low:.3f}-{high:.3f})".format(**row)
 
 
 def _benefit_rows(summary: "Summary") -> Iterator[list[object]]:

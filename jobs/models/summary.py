@@ -13,11 +13,11 @@ from .registry import serving_version
 
 @dataclass(frozen=True)
 class Summary:
-    """Of the serving version: the models that predict, their test AUROCs, and the benefit over all hospitals."""
+    """Of the serving version: the models that predict, their test metrics, and the benefit over all hospitals."""
 
     version: int
     models: pl.DataFrame
-    aurocs: pl.DataFrame
+    tested: pl.DataFrame
     benefit: pl.DataFrame
     predictions: int
 
@@ -28,7 +28,7 @@ class Summary:
         return cls(
             version,
             snapshot.read(MODELS).filter(pl.col("purpose").is_in(PREDICTING), task=task, version=version),
-            snapshot.read(METRICS, task=task).filter(version=version, split="test", subgroup="all", metric="auroc"),
+            snapshot.read(METRICS, task=task).filter(version=version, split="test", subgroup="all"),
             snapshot.read(BENEFIT_ESTIMATES, task=task).filter(subgroup="all"),
             int(snapshot.files(PREDICTIONS, task=task, version=version)["rows"].sum()),
         )

@@ -115,7 +115,7 @@ def _held_out(models: list[Model], part: Part, moments: pl.DataFrame) -> pl.Data
         for number, one in enumerate(members(model)):
             odds[fold == number] = member_odds(one, matrix[fold == number])
         found[f"odds/{model.name}"] = odds
-        if "trust_sets" in model.settings:
+        if model.settings.get("trust_sets"):
             found[f"unsure/{model.name}"] = abstains(model, matrix)
     return moments.select(MOMENT).hstack(pl.DataFrame(found))
 

@@ -10,7 +10,7 @@ from ...pipelines.evaluation.subgroups import HOSPITAL_NAME
 from ...pipelines.tasks.cohort import ENCOUNTER, LEARNT_FROM, reasons
 from ...pipelines.tasks.judging import by_fold, with_fold_thresholds
 from ...pipelines.tasks.models import task_of
-from ...pipelines.tasks.release import best_of, scored, settle
+from ...pipelines.tasks.release import best_of, scored, settle, with_ensemble_abstaining
 from ...pipelines.training.model import Model
 from ...pipelines.ventilation.explaining import relevance_sums
 from ...schemas.settings.tasks import TaskFile
@@ -56,6 +56,7 @@ def train(name: str, run: Run, request: Request) -> None:
 
     crossed: Tables = []
     if folds > 1:
+        unsure = with_ensemble_abstaining(models, unsure)
         scores = {m.name: scored(m, held_out, odds[m.name], unsure.get(m.name)) for m in models}
         crossed = _cross_validated(run, task, release, scores, request.full)
     scorer, change = TaskScorer(snapshot, release, by_shard, splits, crossed), Change(run)

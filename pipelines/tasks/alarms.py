@@ -70,6 +70,7 @@ def policy_metrics(
     rows = with_alarms(scored, policy).with_columns(patient=pl.struct(PATIENT).rank("dense").cast(pl.Int64) - 1)
     names = ["policy_auroc", "policy_auroc_shuffled", *_RATIOS]
     names = [name for name in names if name != "utility" or policy.threshold == "utility"]
+    names = [name for name in names if "abstention" not in name or rows["indeterminate"].count()]
     shared = {"target": rows["target"][0], "split": rows["split"][0], "subgroup": "all", "n": rows.height}
     shared |= {"positives": int(rows["label"].sum()), "patients": rows["patient"].n_unique()}
     if not _enough(rows, settings):

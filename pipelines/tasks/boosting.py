@@ -4,7 +4,6 @@ import lightgbm
 import numpy as np
 
 from ...schemas.settings.task_models import LightGbm
-from .teaching import GAIN, LABEL
 
 _TUNING_PATIENCE = 30
 
@@ -12,12 +11,12 @@ Part = tuple[np.ndarray, np.ndarray]
 
 
 def fit_lightgbm(settings: LightGbm, train: Part, validation: Part, start: bytes, seed: int) -> bytes:
-    """Each part is a matrix and its lessons.
+    """Each part is a matrix and its labels.
 
     A new model takes all its rounds, since a few cases stop it at a random one. Trees added to `start` stop early.
     """
     parameters = {
-        "objective": "cross_entropy",
+        "objective": "binary",
         "learning_rate": settings.learning_rate,
         "num_leaves": settings.leaves,
         # In a small cohort no leaf would be allowed at all.
@@ -33,7 +32,7 @@ def fit_lightgbm(settings: LightGbm, train: Part, validation: Part, start: bytes
         "force_col_wise": True,
         "verbose": -1,
     }
-    rows, held_out = (lightgbm.Dataset(matrix, _taught(settings, lessons)) for matrix, lessons in (train, validation))
+    rows, held_out = lightgbm.Dataset(*train), lightgbm.Dataset(*validation)
     watched = [held_out] if start and len(validation[0]) else []
     booster = lightgbm.train(
         parameters,
@@ -48,10 +47,6 @@ def fit_lightgbm(settings: LightGbm, train: Part, validation: Part, start: bytes
 
 def lightgbm_odds(weights: bytes, matrix: np.ndarray) -> np.ndarray:
     return np.asarray(_load(weights).predict(matrix, raw_score=True))
-
-
-def _taught(settings: LightGbm, lessons: np.ndarray) -> np.ndarray:
-    return lessons[:, GAIN].clip(0, 1) if settings.learns == "utility" else lessons[:, LABEL].copy()
 
 
 def _load(weights: bytes) -> lightgbm.Booster:

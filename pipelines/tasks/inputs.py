@@ -8,7 +8,7 @@ import polars as pl
 
 from ...schemas.concepts import LABS, MEASUREMENTS
 from ...schemas.settings.tasks import Inputs
-from ...schemas.tasks.inputs import COMORBIDITIES, GROUPS, HISTORY, MEDICATIONS
+from ...schemas.tasks.inputs import CHARTED, COMORBIDITIES, GROUPS, HISTORY, MEDICATIONS
 from ..ards.sirs import sirs_signs
 from ..bins.timeline import NEVER
 from ..scores.organs import SOFA
@@ -19,6 +19,8 @@ Columns = dict[str, np.ndarray]
 
 _DAY = timedelta(hours=24)
 _ROOM_AIR = 0.21
+_EPOCH = 2**40  # Added to a time in seconds, it makes any date positive.
+_CLOCKS = ("time", "known_time", "superseded_time", "end_time")
 _VASOACTIVE = {
     "dopamine": r"\bdopamine",
     "dobutamine": r"\bdobutamine",
@@ -127,7 +129,6 @@ def _comorbidities(hours: Hours, rows: np.ndarray) -> Columns:
 
 
 def _bedside(hours: Hours, rows: np.ndarray) -> Columns:
-    ages = {name: pl.col(f"{name}_hours_since") for name in MEASUREMENTS}
     fio2 = pl.col("fio2").fill_null(_ROOM_AIR)
     derived = {
         "pf_ratio": pl.col("pao2") / fio2,
@@ -137,14 +138,28 @@ def _bedside(hours: Hours, rows: np.ndarray) -> Columns:
         "pulse_pressure": pl.col("sbp") - pl.col("dbp"),
         "bun_to_creatinine": pl.col("bun") / pl.col("creatinine").clip(0.1),
         "bmi": pl.col("weight") / (pl.col("height") / 100) ** 2,
-        "measured_now": pl.sum_horizontal(age == 0 for age in ages.values()),
-        "hours_since_lab": pl.min_horizontal(ages[name] for name in LABS),
     }
     found = _arrays(hours.bins.select(**derived)[rows])
     found |= _arrays(_with_stay(hours, rows).select(cardiac_icu=_unit("card|coron|ccu|csru|csicu|cticu|cvicu")))
     memories = {"urine_6h": timedelta(hours=6), "urine_day": _DAY, "urine_so_far": None}
     found |= {name: _urine(hours, rows, memory) for name, memory in memories.items()}
     return found | {"ventilated": hours.ventilated(timedelta(hours=6))[rows]}
+
+
+def _charting(hours: Hours, rows: np.ndarray) -> Columns:
+    """How closely the patient is watched. That tells much, but differs between hospitals."""
+    ages = {name: pl.col(f"{name}_hours_since") for name in MEASUREMENTS}
+    pulse = hours.known(hours.events.filter(concept="heart_rate"), _DAY, pl.col("time").dt.epoch("s") + _EPOCH)
+    recent = hours.bins.select(
+        measured_now=pl.sum_horizontal(age == 0 for age in ages.values()),
+        hours_since_lab=pl.min_horizontal(ages[name] for name in LABS),
+        minutes_since_pulse=(pl.col("end_time").dt.epoch("s") + _EPOCH - pl.Series(pulse).replace(0, None)) / 60,
+    )
+    found = _arrays(recent[rows])
+    for name, (concepts, window) in CHARTED.items():
+        charted = hours.events.select("encounter_id", "concept", *_CLOCKS).filter(pl.col("concept").is_in(concepts))
+        found[name] = hours.known(charted, timedelta(hours=window), add=True)[rows]
+    return found
 
 
 def _history(hours: Hours, rows: np.ndarray, settings: Inputs) -> Columns:
@@ -162,4 +177,5 @@ _MAKERS: dict[str, Callable[[Hours, np.ndarray], Columns]] = {
     "medications": _medications,
     "comorbidities": _comorbidities,
     "bedside": _bedside,
+    "charting": _charting,
 }

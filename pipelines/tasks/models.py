@@ -94,7 +94,7 @@ def fit_member(trial: Trial, data: Labelled) -> Model:
         list(fit.epochs())
         return replace(model, weights=fit.weights())
     places = (data.find(rows) for rows in (trial.train, trial.validation))
-    train, validation = ((data.examples.steps[held], data.targets[held]) for held in places)
+    train, validation = ((data.examples.steps[held], data.targets[held, LABEL]) for held in places)
     if isinstance(own, LightGbm):
         from .boosting import fit_lightgbm
 
@@ -102,13 +102,13 @@ def fit_member(trial: Trial, data: Labelled) -> Model:
     if isinstance(own, XGBoost):
         from ..training.trees import Boosting, add_trees, fit_trees
 
-        train, validation = ((matrix, lessons[:, [LABEL]]) for matrix, lessons in (train, validation))
+        train, validation = ((matrix, label[:, None]) for matrix, label in (train, validation))
         watched = validation if len(trial.validation) else None
         if model.weights:
             return replace(model, weights=add_trees(model, train, watched))
         return replace(model, weights=fit_trees(Boosting(model, prior_log_odds(counts(train[1]))), train, watched))
     if isinstance(own, Logistic):
-        return replace(model, weights=fit_logistic(own, train[0], train[1][:, LABEL], model.weights, seed))
+        return replace(model, weights=fit_logistic(own, *train, model.weights, seed))
     return model
 
 

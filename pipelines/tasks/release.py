@@ -32,7 +32,15 @@ def score(models: Sequence[Model], rows: Rows) -> dict[str, pl.DataFrame]:
 
 
 def abstentions(models: Sequence[Model], rows: Rows) -> dict[str, np.ndarray]:
-    return {model.name: abstains(model, rows.read_by(model)) for model in models if "trust_sets" in model.settings}
+    own = {model.name: abstains(model, rows.read_by(model)) for model in models if model.settings.get("trust_sets")}
+    return with_ensemble_abstaining(models, own)
+
+
+def with_ensemble_abstaining(models: Sequence[Model], unsure: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+    """The ensemble abstains whenever a model does that has a weight in it."""
+    weights = next((model.settings["weights"] for model in models if model.kind == ENSEMBLE), {})
+    parts = [unsure[name] for name in unsure if weights.get(name)]
+    return unsure | ({ENSEMBLE: np.any(parts, axis=0)} if parts else {})
 
 
 def scored(model: Model, frame: pl.DataFrame, odds: np.ndarray, unsure: np.ndarray | None = None) -> pl.DataFrame:
@@ -71,6 +79,7 @@ def settle(
         rows_each = frame.height / max(frame.select(PATIENT).unique().height, 1)
         ensemble = choose_ensemble(models[0], odds, frame["label"].to_numpy(), rows_each)
         models, odds = [*models, ensemble], odds | {ENSEMBLE: blend(ensemble, odds)}
+    unsure = with_ensemble_abstaining(models, unsure)
     return [recalibrated(m, frame, odds[m.name], unsure.get(m.name), settings) for m in models], odds
 
 

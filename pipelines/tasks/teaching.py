@@ -1,4 +1,4 @@
-"""What a model is taught from: a row's label, and what some kinds of model learn in its place."""
+"""What a model is taught from: a row's label, its reward and sequel for temporal differences, and its stay."""
 
 import numpy as np
 import polars as pl
@@ -7,10 +7,9 @@ from ...schemas.settings.tasks import TaskFile
 from ..ventilation.severity import WORST
 from .cohort import ENCOUNTER
 from .labels import HOUR
-from .utility import alarm_gain
 
-LESSONS = ["label", "gain", "reward", "sequel", "stay"]
-LABEL, GAIN, REWARD, SEQUEL, STAY = range(len(LESSONS))
+LESSONS = ["label", "reward", "sequel", "stay"]
+LABEL, REWARD, SEQUEL, STAY = range(len(LESSONS))
 
 # What comes after a row: the next row, the event, the end of a stay without it, or nobody knows what.
 GOES_ON, EVENT, SURVIVES, CENSORED = range(4)
@@ -32,5 +31,5 @@ def lessons(rows: pl.DataFrame, task: TaskFile) -> np.ndarray:
         .then(GOES_ON)
         .otherwise(CENSORED)
     )
-    found = rows.select("label", gain=alarm_gain(), reward=reward, sequel=sequel, stay=stay)
+    found = rows.select("label", reward=reward, sequel=sequel, stay=stay)
     return found.cast(pl.Float32).to_numpy(order="c", writable=True)

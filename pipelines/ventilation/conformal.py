@@ -25,11 +25,10 @@ def trust_set(states: np.ndarray, errors: np.ndarray, held_out: np.ndarray, leve
     return TrustSet(centre=centre.tolist(), least=float(np.sort(_directions(held_out) @ centre)[rank - 1]))
 
 
-def indeterminate(states: np.ndarray, sets: list[TrustSet | None]) -> np.ndarray:
+def indeterminate(states: np.ndarray, sets: list[TrustSet]) -> np.ndarray:
     """Whether the p-value is at most the level for every class."""
     directions = _directions(states)
-    unlike = [directions @ one["centre"] < one["least"] if one else np.zeros(len(states), bool) for one in sets]
-    return np.all(unlike, axis=0)
+    return np.all([directions @ one["centre"] < one["least"] for one in sets], axis=0)
 
 
 def _directions(states: np.ndarray) -> np.ndarray:

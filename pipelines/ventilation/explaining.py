@@ -17,7 +17,7 @@ _ROWS_AT_ONCE = 8192
 
 
 def with_trust_sets(model: Model, trial: Trial, data: Labelled) -> Model:
-    """Add the conformal module, if the model has one. It reads the first member, and `trial` is that member's."""
+    """Add the conformal module, where asked for and data suffice. It reads the first member, whose `trial` this is."""
     if not (level := model.settings["model"].get("abstain")):
         return model
     network, rng, sets = network_of(members(model)[0]), np.random.default_rng(trial.model.settings["seed"]), []
@@ -29,7 +29,7 @@ def with_trust_sets(model: Model, trial: Trial, data: Labelled) -> Model:
         sets.append(
             trust_set(states, np.abs(expit(odds) - label), network.read(data.examples.steps[one_each])[0], level)
         )
-    return replace(model, settings=model.settings | {"trust_sets": sets})
+    return replace(model, settings=model.settings | {"trust_sets": sets if all(sets) else None})
 
 
 def abstains(model: Model, matrix: np.ndarray) -> np.ndarray:

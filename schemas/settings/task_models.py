@@ -44,8 +44,6 @@ class LightGbm(_Model):
     column_share: float = Field(default=0.2, gt=0, le=1)
     random_cuts: bool = True
     """Try one random cut of each column, as extremely randomised trees do. It smooths the fit."""
-    learns: Literal["label", "utility"] = "label"
-    """`utility` learns what an alarm would gain in the PhysioNet 2019 challenge."""
 
 
 class XGBoost(_Model, TreeSettings):
@@ -56,7 +54,7 @@ class Logistic(_Model):
     """Ridge regression on each input's rank, with a bend at its median and a term for its absence."""
 
     kind: Literal["logistic"]
-    l2: PositiveFloat = 1000
+    l2: PositiveFloat = 500
 
 
 class Network(_Model, TrainingSettings):

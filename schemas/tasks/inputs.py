@@ -33,6 +33,13 @@ COMORBIDITIES = {
 _SIRS = ("temperature", "heart_rate", "breathing", "white_cells")
 _SOFA = ("respiration", "coagulation", "liver", "circulation", "brain", "kidney")
 
+# How many values were charted lately: of which concepts, and in how many hours.
+CHARTED = {
+    f"{name}_charted_{hours}h": (concepts, hours)
+    for name, concepts in {"all": MEASUREMENTS, "pulses": ["heart_rate"], "pressures": ["sbp"]}.items()
+    for hours in (1, 6)
+}
+
 GROUPS = {
     "demographics": ["age", "male", "medical_icu", "surgical_icu", "hours_before_icu", "hours_so_far"],
     "scores": [*(f"sirs_{sign}" for sign in _SIRS), "sirs", *(f"sofa_{organ}" for organ in _SOFA), "sofa"],
@@ -40,8 +47,14 @@ GROUPS = {
     "comorbidities": list(COMORBIDITIES),
     "bedside": [
         *("cardiac_icu", "ventilated", "urine_6h", "urine_day", "urine_so_far", "pf_ratio", "sf_ratio", "rox"),
-        *("shock_index", "pulse_pressure", "bun_to_creatinine", "bmi", "measured_now", "hours_since_lab"),
+        *(
+            "shock_index",
+            "pulse_pressure",
+            "bun_to_creatinine",
+            "bmi",
+        ),
     ],
+    "charting": ["measured_now", "hours_since_lab", "minutes_since_pulse", *CHARTED],
 }
 HISTORY = "history"
 INPUT_NAMES = [*GROUPS, HISTORY, "measurements", *MEASUREMENTS]

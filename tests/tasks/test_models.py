@@ -1,0 +1,84 @@
+import numpy as np
+import polars as pl
+import pytest
+from hourly import at, task
+from scipy.special import expit
+from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import roc_auc_score
+
+from lungcast.pipelines.tasks.cohort import thinned
+from lungcast.pipelines.tasks.linear import ridge
+from lungcast.pipelines.tasks.models import Rows, choose_ensemble, fit_member, member, untrained, with_members
+from lungcast.pipelines.tasks.release import fine_tune, score
+from lungcast.pipelines.tasks.teaching import lessons
+from lungcast.pipelines.training.examples import Examples, Labelled
+from lungcast.pipelines.training.model import Trial
+from lungcast.schemas.contract import TIME
+from lungcast.schemas.settings.evaluation import EvaluationSettings
+
+MODELS = {
+    "lightgbm": {"rounds": 60, "learning_rate": 0.1, "column_share": 1, "leaves": 4},
+    "logistic": {"l2": 30},
+    "xgboost": {"kind": "xgboost", "rounds": 60},
+    "network": {"kind": "network", "layers": [16], "batch": 32, "learning_rate": 0.01, "abstain": 0.1, "epochs": 6},
+}
+TASK = task("mortality", inputs={"use": ["lactate", "wbc"]}, models=MODELS, training={"models": list(MODELS)})
+LACTATE, WBC = 0, 4
+
+
+def cases(seed, count, telling):
+    rng = np.random.default_rng(seed)
+    matrix = rng.normal(size=(count, 8)).astype(np.float32)
+    matrix[:, [1, 5]] = 0
+    label = rng.random(count) < expit(2 * matrix[:, telling].sum(1) - 1)
+    ids = [f"{seed}-{number:04}" for number in range(count)]
+    frame = pl.DataFrame({"encounter_id": ids, "patient_id": ids, "label": label.astype(float)})
+    frame = frame.with_columns(site=pl.lit("s"), time=at(48), onset_time=pl.lit(None, TIME), survived=False)
+    return Rows(frame, matrix, TASK.columns())
+
+
+def test_every_kind_of_model_keeps_what_it_knew_and_learns_more_when_fine_tuned():
+    first, numbers = cases(0, 600, [LACTATE]), np.arange(600)
+    data = Labelled(numbers, Examples(first.inputs, np.ones_like(numbers)), lessons(first.frame, TASK))
+    models = [untrained(TASK, name) for name in MODELS]
+    models = [with_members(m, [fit_member(Trial(member(m, 0), numbers, numbers[:0]), data)]) for m in models]
+
+    # The new site never measures lactate, so only the first weights can know about it.
+    local, validation = (cases(seed, 500, [WBC]) for seed in (1, 2))
+    local.inputs[:, LACTATE] = validation.inputs[:, LACTATE] = 0
+    tuned = fine_tune(models, local, validation, EvaluationSettings())
+
+    def aurocs(models, telling):
+        rows = cases(3, 1500, [telling])
+        rows.inputs[:, LACTATE + WBC - telling] = 0
+        return {name: roc_auc_score(found["label"], found["score"]) for name, found in score(models, rows).items()}
+
+    assert max(aurocs(models, WBC).values()) < 0.62
+    assert min(aurocs(tuned, WBC).values()) > 0.75
+    assert min(aurocs(tuned, LACTATE).values()) > 0.7
+    assert [model.name for model in tuned] == [*MODELS, "ensemble"]
+    assert all(model.calibration["death"]["fitted"] and model.thresholds for model in tuned)
+    assert score(tuned, validation)["network"]["indeterminate"].null_count() == 0
+
+
+def test_ridge_equals_scikit_learns():
+    rows = cases(0, 300, [LACTATE])
+    terms, label = rows.inputs.astype(float), rows.frame["label"].to_numpy()
+    theirs = LogisticRegression(C=1 / 7, tol=1e-8).fit(terms, label)
+    assert ridge(terms, label, 7, np.zeros(9)) == pytest.approx([*theirs.coef_[0], *theirs.intercept_], abs=2e-3)
+
+
+def test_the_ensemble_weighs_what_tells_and_never_inverts_a_model():
+    rows = cases(0, 3000, [LACTATE])
+    odds = {"good": rows.inputs[:, LACTATE], "noise": rows.inputs[:, WBC], "wrong": -rows.inputs[:, LACTATE]}
+    ensemble = choose_ensemble(untrained(TASK, "logistic"), odds, rows.frame["label"].to_numpy(), 1)
+    assert ensemble.settings["weights"] == pytest.approx({"good": 2, "noise": 0, "wrong": 0}, abs=0.15)
+
+
+@pytest.mark.parametrize(("name", "whole_stays"), [("sepsis", False), ("ventilation", True)])
+def test_thinning_keeps_every_case(name, whole_stays):
+    rows = pl.DataFrame({"encounter_id": np.arange(10_000) // 10, "label": (np.arange(10_000) % 500 == 9) * 1.0})
+    kept = thinned(rows.with_columns(site=0), task(name, training={"most_rows": 2000}))
+    assert kept["label"].sum() == 20
+    assert 1600 < kept.height < 2400
+    assert (kept.group_by("encounter_id").len()["len"] == 10).all() == whole_stays
