@@ -28,10 +28,10 @@ def predict_table(
     inputs = cells.inputs(model.settings["inputs"], levels)
     known = (inputs[name].is_in(levels[name]) if name in levels else inputs[name].is_not_null() for name in features)
     scores = score_rows(model, cells.text[[LINE]], inputs)["score"]
-    named = {"id": cells.text[find_column(cells.text, id_column) or id_column]} if id_column else {}
+    ids = [cells.text[find_column(cells.text, id_column) or id_column].alias("id")] if id_column else []
     return pl.select(
-        row=cells.text[LINE],
-        **named,
+        cells.text[LINE].alias("row"),
+        *ids,
         score=scores,
         flagged=pl.lit(scores) >= pl.lit(model.thresholds.get(model.targets[0]), pl.Float64),
         unknown=sum((~one.fill_null(False)).cast(pl.Int64) for one in known),

@@ -14,7 +14,7 @@ from ...pipelines.surgery.inputs import CANDIDATES, ORGAN_SCORES, PAPER_FEATURES
 from ...pipelines.surgery.labels import TASK
 from ...schemas.errors import LungcastError
 from ...schemas.settings import Settings
-from ...schemas.settings.study import StudySettings
+from ...schemas.settings.study import SelectionSettings, StudySettings
 from ...schemas.tables.clinical import EVENTS
 from ...schemas.tables.evaluation import COHORT_FLOW
 from ...schemas.tables.models import ENCOUNTER_SPLITS
@@ -29,6 +29,11 @@ from ..spark import run_tasks
 from ..study.publishing import stage_findings
 from .scoring import SurgeryScorer
 from .stays import read_shard, read_stays
+
+# Every kind of model and every table, with less care for the last decimal.
+QUICK = StudySettings(
+    folds=3, trees=45, tuning=False, selection=SelectionSettings(forests=5, counting_trees=40, every_count_to=6)
+)
 
 _CASE = [*ROW, "hospital", "patient_id", "time", "target", "label", "split", "fold"]
 
@@ -46,7 +51,8 @@ def train(run: Run, request: Request, study: StudySettings | None = None) -> Non
     splits = cohort.cases.select(*ROW, "split")
     scorer = SurgeryScorer.of(run, snapshot, release, stays, splits)
     predictions = score_all(run, change, release, scorer, shards)
-    judged = scorer.judged(run, pl.concat([predictions, done.validation.select(predictions.columns)]))
+    crossed = done.validation.select(*ROW, "model", "split", "time", "target", "score")
+    judged = scorer.judged(run, pl.concat([predictions, crossed], how="diagonal"))
     with progress.step("Publishing"), run.lake.lock(f"score-{TASK}"):
         stage_findings(run, change, release, [*done.findings, *judged, (COHORT_FLOW, flow), (ENCOUNTER_SPLITS, splits)])
         sides = cohort.cases.drop_nulls("split").group_by("split").agg(HOSPITAL_NAME.unique().sort())

@@ -115,7 +115,7 @@ class Cells:
     def _plain(self, name: str) -> pl.Series:
         """The numbers that have the column's usual suffix or none, so that 70 kg and 150 lb are not mixed."""
         read = self.numbers[name]
-        usual = read["suffix"].drop_nulls().mode().sort().head(1).to_list()
+        usual = read["suffix"].filter(read["suffix"] != "-").mode().sort().head(1).to_list()
         fits = pl.col("suffix").is_null() | pl.col("suffix").is_in(usual)
         return read.select(pl.when(fits).then("number")).to_series()
 

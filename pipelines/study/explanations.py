@@ -23,7 +23,7 @@ def explain(model: Model, training: Cohort, explained: Cohort, seed: int) -> pl.
     x, usual = (fitted.preparation.matrix(part.inputs) for part in (explained, training))
     shares, base = np.zeros(x.shape), 0.0
     for member in fitted.members:
-        start, own = _member_shares(member, x[:, member.columns], usual[:, member.columns], seed)
+        start, own = member_shares(member, x[:, member.columns], usual[:, member.columns], seed)
         base += member.slope * start + member.intercept
         shares[:, member.columns] += member.slope * own
     line = model.calibration[target]
@@ -68,7 +68,7 @@ def _outcome(threshold: float | None) -> pl.Expr:
     return pl.format("{}_{}", truth, flagged.replace_strict({True: "positive", False: "negative"})).alias("outcome")
 
 
-def _member_shares(member: Member, x: np.ndarray, usual: np.ndarray, seed: int) -> tuple[float, np.ndarray]:
+def member_shares(member: Member, x: np.ndarray, usual: np.ndarray, seed: int) -> tuple[float, np.ndarray]:
     """The log odds of a usual row, and each column's share of the way from there to each row's own."""
     predictor = member.predictor
     if isinstance(predictor, Linear):

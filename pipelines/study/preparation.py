@@ -65,7 +65,7 @@ class Imputer:
             imputer._learn(z, column, ~missing[:, column])
             imputer._fill(z, column, missing[:, column])
         # A new patient may lack what no training row did.
-        for column in np.flatnonzero(~missing.any(axis=0)):
+        for column in np.flatnonzero(~missing.any(axis=0)).tolist():
             imputer._learn(z, column, ~missing[:, column])
         return imputer
 

@@ -21,7 +21,10 @@ from ..sources.delimited import (
 
 _EXCEL = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 _HEAD_ROWS = 100
-_UNKNOWN = ["", "?", ".", "-", "--", "na", "n/a", "#n/a", "nan", "null", "<na>", "missing", "\\n"]
+_UNKNOWN = ["", "?", ".", "-", "--", "na", "n/a", "#n/a", "nan", "null", "<na>", "missing", "\\n", "inf", "-inf"]
+_UNKNOWN += ["#div/0!", "#value!", "#ref!", "#num!", "#null!", "#name?"]
+# East Asian keyboards type these in place of ASCII.
+_FULL_WIDTH = {chr(code + 0xFEE0): chr(code) for code in range(0x21, 0x7F)}
 
 
 def read_table(path: Path, needed: Sequence[str], encoding: str | None = None) -> pl.DataFrame:
@@ -91,5 +94,5 @@ def _text(column: pl.Series) -> pl.Series:
     if column.dtype.is_nested() or column.dtype in (pl.Binary, pl.Duration):
         return pl.Series(column.name, [None] * len(column), pl.String)
     # One program writes 1 where another writes 1.0, and they must be one id or one category.
-    text = column.cast(pl.String).str.strip_chars().str.replace(r"^(-?\d+)\.0$", "${1}")
+    text = column.cast(pl.String).str.replace_many(_FULL_WIDTH).str.strip_chars().str.replace(r"^(-?\d+)\.0$", "${1}")
     return text.set(text.str.to_lowercase().is_in(_UNKNOWN).fill_null(False), None)

@@ -12,9 +12,9 @@ from ...schemas.settings.study import StudySettings, SurgeryLabelSettings
 from ..evaluation.splits import named_sides
 from ..evaluation.subgroups import HOSPITAL, PATIENT
 from ..study.cohort import hold_out_test
+from ..ventilation.episodes import INVASIVE
 from .inputs import surgery_inputs
 from .labels import STANDS, operations
-from .oxygenation import support
 
 # The first and the last two are not the paper's.
 EXCLUSIONS = {
@@ -42,16 +42,14 @@ def operated_stays(
     concept, time, start = pl.col("concept"), pl.col("time"), pl.col("start")
     coded_before = (concept == "diagnosis") & (time < start)
     facts = (
-        events.filter(STANDS, concept.is_in(["diagnosis", "bypass_time", "oxygen_device"]))
+        events.filter(STANDS, concept.is_in(["diagnosis", "bypass_time", "oxygen_device", "procedure"]))
         .join(stays.select("encounter_id", "start"), on="encounter_id", how="inner")
         .group_by("encounter_id")
         .agg(
             ards_before=(coded_before & has_code("ards")).any(),
             ill_before=(coded_before & has_code(*_ILLNESSES)).any(),
             bypassed=((concept == "bypass_time") & (pl.col("value") > 0)).any(),
-            ventilated_before=(
-                (concept == "oxygen_device") & (support() == "invasive") & (time < start - _INDUCTION)
-            ).any(),
+            ventilated_before=(INVASIVE & (time < start - _INDUCTION)).any(),
         )
     )
     described = stays.join(facts, on="encounter_id", how="left", maintain_order="left")

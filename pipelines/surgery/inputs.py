@@ -8,6 +8,7 @@ from ...schemas.codes import has_code
 from ...schemas.concepts import MEASUREMENTS, unit_key
 from ...schemas.settings.study import StudySettings, SurgeryLabelSettings
 from ..study.comparing import score_columns
+from ..tasks.events import USABLE, says
 from .labels import names_operation
 from .oxygenation import readings
 
@@ -32,7 +33,7 @@ _EXTREMES = {"map": "low", "spo2": "low", "temperature": "low", "heart_rate": "h
 _DURING = [*(f"theatre_{name}_{side}" for name, side in _EXTREMES.items()), "operation", "operation_minutes"]
 CANDIDATES = list(dict.fromkeys([*PAPER_FEATURES, "age", "sex", "bmi", *_CONDITIONS, *_BEFORE, *_DURING]))
 
-_CONCEPT, _VALUE, _TIME, _TEXT = (pl.col(name) for name in ("concept", "value", "time", "text"))
+_CONCEPT, _VALUE, _TIME = (pl.col(name) for name in ("concept", "value", "time"))
 _IN_THEATRE = pl.col("start") <= _TIME
 
 
@@ -41,9 +42,9 @@ def surgery_inputs(
 ) -> pl.DataFrame:
     """CANDIDATES and every score, for `stays` in their order. Those have encounter_id, age, sex, start and end."""
     end = pl.col("end")
-    visible = (pl.col("known_time") < end) & (pl.col("superseded_time") >= end).fill_null(True) & _TIME.is_not_null()
+    visible = (pl.col("known_time") < end) & (pl.col("superseded_time") >= end).fill_null(True)
     known = events.join(stays.select("encounter_id", "start", "end"), on="encounter_id", how="inner")
-    known = known.filter(visible, pl.col("status") != "retracted").sort("time", "known_time", "value")
+    known = known.filter(visible, USABLE).sort("time", "known_time", "value")
 
     def per_stay(rows: pl.DataFrame, **columns: pl.Expr) -> pl.DataFrame:
         found = rows.group_by("encounter_id").agg(**columns)
@@ -71,7 +72,7 @@ def surgery_inputs(
 
 
 def _of(concept: str, *conditions: pl.Expr) -> pl.Expr:
-    return _VALUE.filter(concept == _CONCEPT, _VALUE.is_not_null(), *conditions)
+    return _VALUE.filter(_CONCEPT.eq(concept), _VALUE.is_not_null(), *conditions)
 
 
 def _before() -> dict[str, pl.Expr]:
@@ -81,7 +82,7 @@ def _before() -> dict[str, pl.Expr]:
 
 def _during(labelling: SurgeryLabelSettings) -> dict[str, pl.Expr]:
     def any_of(rows: pl.Expr, pattern: str) -> pl.Expr:
-        return (rows & _IN_THEATRE & _TEXT.str.contains(f"(?i){pattern}")).any()
+        return (rows & _IN_THEATRE & says(pattern)).any()
 
     blood, operation = _CONCEPT == "transfusion", names_operation(labelling)
     given = {name: any_of(blood, pattern) for name, pattern in _COMPONENTS.items()}
@@ -121,7 +122,7 @@ def _worst(events: pl.DataFrame) -> dict[str, pl.Expr]:
     items["urine_day"] = pl.when(collected.max() - collected.min() >= timedelta(hours=20)).then(_of("urine").sum())
     rates = [unit for unit in events["dose_unit"].drop_nulls().unique() if unit_key(unit) in _RATES]
     for name, pattern in _DRUGS.items():
-        drug = (_CONCEPT == "medication") & _TEXT.str.contains(f"(?i){pattern}")
+        drug = (_CONCEPT == "medication") & says(pattern)
         items[name] = (
             pl.when(drug.any()).then(pl.col("dose").filter(drug, pl.col("dose_unit").is_in(rates)).max()).otherwise(0.0)
         )

@@ -8,6 +8,7 @@ from ...schemas.codes import has_code
 from ...schemas.contract import TIME
 from ...schemas.settings.study import SurgeryLabelSettings
 from ...schemas.tables.clinical import LABELS
+from ..tasks.events import says
 from .oxygenation import CONCEPTS, readings
 
 TASK = "surgery"
@@ -20,8 +21,7 @@ _LONGEST_OPERATION = timedelta(hours=24)
 
 
 def names_operation(settings: SurgeryLabelSettings) -> pl.Expr:
-    named, other = (pl.col("text").str.contains(f"(?i){one}") for one in (settings.operations, _NOT_SURGERY))
-    return (pl.col("concept") == "procedure") & named & ~other
+    return (pl.col("concept") == "procedure") & says(settings.operations) & ~says(_NOT_SURGERY)
 
 
 def operations(encounters: pl.DataFrame, events: pl.DataFrame, settings: SurgeryLabelSettings) -> pl.DataFrame:
@@ -55,7 +55,7 @@ def label_surgery(
     over, met = measured & (left | (pl.col("until") <= seen)), pl.col("oxygenation_criterion_met")
     targets = {name: (pl.col(name).is_not_null(), over, pl.col(name)) for name in _GRADES}
     targets["met_and_coded_ards"] = (met.is_not_null() & pl.col("coded").fill_null(False), measured & left, met)
-    values = {
+    values: dict[str, tuple[pl.Expr, pl.Expr]] = {
         name: (pl.when(has | ended).then(has), pl.when(has).then(at)) for name, (has, ended, at) in targets.items()
     }
     values["oxygenation_grade"] = (pl.when(over | (pl.col("grade") == 3)).then("grade"), met)

@@ -3,16 +3,18 @@
 import polars as pl
 
 from ..scores.score import exact, highest
+from ..tasks.events import says
+from ..ventilation.episodes import INVASIVE
 
 CONCEPTS = ("pao2", "spo2", "fio2", "peep", "o2_flow", "oxygen_device")
 
 _SUPPORT = pl.Enum(["other", "high_flow", "noninvasive", "invasive"])
-# The first that matches a device's name decides.
-_NAMES = {
-    "other": r"\b(not|no|off)\b|extubat",
-    "noninvasive": r"non.?invasive|\bni(pp)?v\b|\bnppv\b|bi.?pap|cpap",
-    "high_flow": r"high.?flow|\bhfn[co]\b|optiflow|vapotherm|airvo",
-    "invasive": r"\bs?imv\b|invasive|\bvent\b|ventilat|intubat|endotracheal|\bett\b",
+# The first that holds decides.
+_DEVICES = {
+    "invasive": INVASIVE,
+    "other": says(r"\b(not|no|off)\b"),
+    "noninvasive": says(r"non.?invasive|\b(niv|nippv|nppv)\b|bi.?pap|cpap"),
+    "high_flow": says(r"high.?flow|\bhfn[co]\b|optiflow|vapotherm|airvo"),
 }
 # For how long a charted setting is taken to hold.
 _HOLDS = {"fio2": "4h", "peep": "6h", "o2_flow": "6h", "support": "6h"}
@@ -22,7 +24,7 @@ _HIGHEST_USABLE_SPO2 = 97
 
 def support() -> pl.Expr:
     """The kind of breathing support that a row of `oxygen_device` names."""
-    kinds = (pl.when(pl.col("text").str.contains(f"(?i){names}")).then(pl.lit(kind)) for kind, names in _NAMES.items())
+    kinds = (pl.when(holds).then(pl.lit(kind)) for kind, holds in _DEVICES.items())
     return pl.coalesce(*kinds, pl.lit("other")).cast(_SUPPORT)
 
 

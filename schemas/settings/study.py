@@ -34,9 +34,11 @@ class PointsRule(Section):
 class SelectionSettings(Section):
     forests: PositiveInt = 30
     """Forests whose Gini importances are averaged for the ranking."""
-    ranking_trees: PositiveInt = 15
+    ranking_trees: PositiveInt = 20
     """Trees in each of them."""
-    counting_trees: int = Field(default=100, ge=20)
+    corrected: bool = True
+    """Subtract the importance of a shuffled copy. The paper's plain Gini ranks continuous noise above real flags."""
+    counting_trees: int = Field(default=150, ge=20)
     """Trees behind the out-of-bag error at each count of features."""
     every_count_to: PositiveInt = 15
     """Every count up to this is tried. Beyond it, each count is a third larger than the last."""
@@ -59,7 +61,7 @@ class StudySettings(Section):
     """These are also fitted on all features, since selection can lose signal."""
     tuning: bool = True
     """Try each algorithm's whole grid, not only its first entry."""
-    trees: int = Field(default=150, ge=20)
+    trees: int = Field(default=240, ge=20)
     """Trees in a model. GBDT and AdaBoost have half as many, and each forest of a Deep Forest two thirds."""
     layers: PositiveInt = 5
     """The most layers of a Deep Forest."""

@@ -25,7 +25,7 @@ STUDY_FEATURES = _table(
     Column("note", "text", "Why it was left out, or what to know about it."),
     Column("auroc_alone", "float", "Cross-validated AUROC of a small tree on it alone, in the training data."),
     Column("rank", "int", "Its place by `gini`, from 1.", low=1),
-    Column("gini", "float", "Its share of the forests' decrease in Gini impurity.", low=0),
+    Column("gini", "float", "Its share of the forests' decrease in Gini impurity, less that of a shuffled copy."),
     Column("selected", "bool", "Whether selection on all training data kept it."),
     Column("selected_share", "float", "The share of folds whose own selection kept it.", low=0, high=1),
     Column("shap_forest", "float", "Mean absolute SHAP value in the random forest.", low=0),
