@@ -7,7 +7,7 @@ import sys
 import click
 
 from ..schemas.errors import describe
-from . import demo, loading, models, reading, study
+from . import control, demo, loading, models, reading, study
 from .shared import printable
 
 
@@ -17,8 +17,9 @@ def lungcast() -> None:
     """Turn hospitals' raw EHR logs into validated Delta tables, and train models of respiratory failure on them."""
 
 
-for _command in (*demo.COMMANDS, *loading.COMMANDS, *models.COMMANDS, *study.COMMANDS, *reading.COMMANDS):
-    lungcast.add_command(_command)
+for _module in (demo, loading, models, control, study, reading):
+    for _command in _module.COMMANDS:
+        lungcast.add_command(_command)
 
 
 def main() -> None:

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
 from ..jobs import forgetting, maintenance
+from ..jobs.control.watching import watch
 from ..jobs.lake.run import Run
 from ..jobs.lake.store import Lake
 from ..jobs.load import feed, loading, overrule
@@ -34,6 +35,8 @@ def nightly(lake: str) -> list[str]:
                 task(feed.check_feed)(run, site)
         with _noting_failure(run, "scoring"):
             task(score_changes)(run)
+        with _noting_failure(run, "monitoring"):
+            task(watch)(run)
     # Maintenance needs the lake to itself. Beside a backfill or a training run, it waits for another night.
     with suppress(BlockingIOError), running(run.lake, "maintain", alone=True, wait=False) as tidying:
         task(maintenance.maintain)(tidying, run.settings.load.keep_versions_days)

@@ -13,6 +13,7 @@ import polars as pl
 from ...pipelines.training.model import PREDICTING, Model
 from ...schemas.errors import LungcastError
 from ...schemas.tables.models import MODELS
+from ...schemas.tables.monitoring import MONITORING
 from ..lake.change import Change
 from ..lake.run import Run, code_version
 from ..lake.store import Lake, Snapshot, replace_file
@@ -44,20 +45,32 @@ def serving_version(snapshot: Snapshot, task: str) -> int:
     return versions[task]
 
 
+def site_versions(snapshot: Snapshot, task: str) -> dict[str, tuple[int, str]]:
+    """The version and model that serve at each site which has passed change control."""
+    last = snapshot.read(MONITORING, task=task).sort("number").unique("site", keep="last").filter("passed")
+    return {site: (version, model) for site, version, model in last.select("site", "version", "model").iter_rows()}
+
+
 def next_version(snapshot: Snapshot, task: str) -> int:
     return max(snapshot.read(MODELS).filter(task=task)["version"], default=0) + 1
 
 
-def load_release(snapshot: Snapshot, task: str, version: int) -> Release:
+def load_release(snapshot: Snapshot, task: str, version: int, serving: str | None = None) -> Release:
+    """Name the model that is `serving` in any version but the last trained one."""
     rows = snapshot.read(MODELS).filter(pl.col("purpose").is_in(PREDICTING), task=task, version=version)
     models = [_load(snapshot.lake, row) for row in rows.iter_rows(named=True)]
-    return Release(task, version, models, rows.filter("serving")["model"].item())
+    return Release(task, version, models, serving or rows.filter("serving")["model"].item())
 
 
 def register(
-    run: Run, change: Change, release: Release, models: Sequence[tuple[Model, dict[str, Any]]], trained_on: Snapshot
+    run: Run,
+    change: Change,
+    release: Release,
+    models: Sequence[tuple[Model, dict[str, Any]]],
+    trained_on: Snapshot,
+    takes_over: bool = True,
 ) -> None:
-    """Store the models, each with a description of its split. On commit the release takes over from the last one."""
+    """Store the models, each with a description of its split. On commit, one that `takes_over` serves in the lake."""
     folder = run.lake.root / "models" / release.task / str(release.version)
     # A run that was killed before its commit may have left files under this version's number.
     shutil.rmtree(folder, ignore_errors=True)
@@ -70,9 +83,9 @@ def register(
         row |= {name: json.dumps(getattr(model, name)) for name in _JSON}
         row |= {"split": json.dumps(split), "table_versions": json.dumps(trained_on.versions)}
         row |= {"path": str(path.relative_to(run.lake.root)), "sha256": hashlib.sha256(model.weights).hexdigest()}
-        rows.append(row | {"serving": model.name == release.serving, "created_time": datetime.now(UTC)})
+        rows.append(row | {"serving": takes_over and model.name == release.serving, "created_time": datetime.now(UTC)})
     added = MODELS.conform(release.stamp(pl.DataFrame(rows), run.run_id, code_version=code_version()))
-    still_serves = pl.col("serving") & (pl.col("task") != release.task)
+    still_serves = pl.col("serving") & ((pl.col("task") != release.task) | (not takes_over))
     change.update(MODELS, lambda earlier: pl.concat([earlier.with_columns(still_serves), added]))
 
 

@@ -14,7 +14,7 @@ from ..lake.files import DataFile, write_batches
 from ..lake.run import Run
 from ..lake.store import Lake, Snapshot, scan_files
 from ..spark import run_tasks
-from .registry import Release, load_release, serving_version, serving_versions
+from .registry import Release, load_release, serving_version, serving_versions, site_versions
 from .results import Results
 from .shards import Shard, labelled_shards
 from .tasks import Scored, Scorer, find_task
@@ -35,22 +35,34 @@ def score_changes(run: Run) -> None:
 
 
 def score_task(run: Run, name: str) -> int:
-    """Score the shards that have changed since they were last scored, and return how many there were."""
+    """Score the shards that have changed since they were last scored, and return how many there were.
+
+    The last trained version scores every site, and a site's own version scores that site as well.
+    """
     task = find_task(name, run.settings)
     with run.lake.lock(f"score-{name}"):
         snapshot = run.lake.snapshot()
-        version = serving_version(snapshot, name)
-        shards = labelled_shards(snapshot, task.bins)
-        scored = snapshot.read(SCORED_SHARDS, task=name).filter(version=version)
-        was = set(scored.select("site", "shard", "fingerprint").iter_rows())
-        changed = {key[:2] for key in was ^ {(shard.site, shard.number, shard.fingerprint) for shard in shards}}
-        if changed:
+        version, shards = serving_version(snapshot, name), labelled_shards(snapshot, task.bins)
+        scored = snapshot.read(SCORED_SHARDS, task=name)
+        if changed := _changed(scored.filter(version=version), shards):
             release, change = load_release(snapshot, name, version), Change(run)
             scorer, results = task.scorer(run, snapshot, release), Results(release, run.run_id)
             scorer.report(run, results, _rescore(run, change, snapshot, release, scorer, shards, changed))
             results.stage(change)
             change.commit()
+        for site, served in site_versions(snapshot, name).items() if name in run.settings.tasks else ():
+            own = [shard for shard in shards if shard.site == site]
+            if stale := _changed(scored.filter(version=served[0]), own):
+                release, change = load_release(snapshot, name, *served), Change(run)
+                _rescore(run, change, snapshot, release, task.scorer(run, snapshot, release), own, stale)
+                change.commit()
+                changed |= stale
         return len(changed)
+
+
+def _changed(scored: pl.DataFrame, shards: Sequence[Shard]) -> set[tuple[str, int]]:
+    was = set(scored.select("site", "shard", "fingerprint").iter_rows())
+    return {key[:2] for key in was ^ {(shard.site, shard.number, shard.fingerprint) for shard in shards}}
 
 
 def score_all(run: Run, change: Change, release: Release, scorer: Scorer, shards: Sequence[Shard]) -> pl.DataFrame:
@@ -98,7 +110,9 @@ def _write(lake: Lake, run_id: str, release: Release, work: tuple[Shard, Callabl
 
 def _note_scored(run: Run, change: Change, release: Release, shards: Sequence[Shard]) -> None:
     rows = [{"site": shard.site, "shard": shard.number, "fingerprint": shard.fingerprint} for shard in shards]
-    change.replace(SCORED_SHARDS, release.stamp(pl.DataFrame(rows), run.run_id), task=release.task)
+    noted = SCORED_SHARDS.conform(release.stamp(pl.DataFrame(rows), run.run_id))
+    own = (pl.col("task") == release.task) & (pl.col("version") == release.version)
+    change.update(SCORED_SHARDS, lambda earlier: pl.concat([earlier.filter(~own), noted]))
 
 
 def _read(lake: Lake, files: Sequence[DataFile], kept: list[str]) -> pl.DataFrame:

@@ -90,9 +90,13 @@ def _file_scorer(run: Run, snapshot: Snapshot, release: Release) -> Scorer:
 TASKS = {"ards": Task(BINS_20MIN, _train_ards, _ards_scorer), "surgery": Task(EVENTS, _train_surgery, _surgery_scorer)}
 
 
-def find_task(name: str, settings: Settings) -> Task:
+def all_tasks(settings: Settings) -> dict[str, Task]:
     files = [name for name, task in settings.tasks.items() if task.enabled]
-    tasks = TASKS | {name: Task(BINS_HOURLY, partial(_train_from_file, name), _file_scorer) for name in files}
+    return TASKS | {name: Task(BINS_HOURLY, partial(_train_from_file, name), _file_scorer) for name in files}
+
+
+def find_task(name: str, settings: Settings) -> Task:
+    tasks = all_tasks(settings)
     if name not in tasks:
         raise LungcastError(
             f"There is no task called {name!r}. Choose from: {', '.join(tasks)}. Yours go in the lake's tasks/."

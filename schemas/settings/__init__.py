@@ -1,10 +1,11 @@
 """The settings of a lake, which live in its lungcast.toml."""
 
-from typing import Annotated
+from typing import Annotated, Self
 
-from pydantic import BeforeValidator, Field
+from pydantic import BeforeValidator, Field, model_validator
 
 from .ards import ArdsSettings
+from .control import Plan
 from .evaluation import EvaluationSettings
 from .loading import LoadSettings, SiteSettings
 from .section import Section
@@ -29,4 +30,12 @@ class Settings(Section):
     evaluation: EvaluationSettings = Field(default_factory=EvaluationSettings)
     tasks: Annotated[dict[Name, TaskFile], BeforeValidator(with_built_in)] = Field(default={}, validate_default=True)
     """The built-in task files, changed or added to by the lake's tasks/NAME.toml and then by [tasks.NAME]."""
+    control: dict[str, Plan] = Field(default_factory=dict)
+    """The change control plan of each task that departs from the default one."""
     sites: dict[str, SiteSettings] = Field(default_factory=dict)
+
+    @model_validator(mode="after")
+    def _plans_have_tasks(self) -> Self:
+        if unknown := set(self.control) - {"ards", "surgery", *self.tasks}:
+            raise ValueError(f"control: there is no task called {', '.join(sorted(unknown))}")
+        return self

@@ -12,7 +12,7 @@ OUTCOMES = ("true_positive", "false_positive", "true_negative", "false_negative"
 
 _TASK = Column("task", "text", "The task.", required=True)
 _MODEL = Column("model", "text", "The model's name; see `models`.", required=True)
-_VERSION = Column("version", "int", "Counts the task's trainings from 1. One makes several models.", required=True)
+_VERSION = Column("version", "int", "Counts the task's trainings and sites' own models, from 1.", required=True)
 _TIME = Column("time", "time", "The prediction time. The model saw only what was known before it.", required=True)
 _TARGET = Column("target", "text", "What is predicted.", required=True)
 _CLUSTER = Column("cluster", "text", "A letter; A is the largest cluster.", required=True)
@@ -24,7 +24,7 @@ MODELS = Table(
         *(_TASK, _MODEL, _VERSION),
         Column("kind", "text", "The algorithm and the form of its input.", required=True),
         Column("purpose", "text", "Only `main` and `refit` models write predictions.", required=True, choices=PURPOSES),
-        Column("serving", "bool", "True for the one model of a task whose scores are to be used.", required=True),
+        Column("serving", "bool", "The last training's choice. `monitoring` has sites' own models.", required=True),
         Column("targets", "text", "Its outputs in order, as JSON.", required=True),
         Column("settings", "text", "All that shaped its labels, inputs and fit, as JSON.", required=True),
         Column("calibration", "text", "Each target's map from raw to calibrated log odds, as JSON.", required=True),
@@ -70,13 +70,13 @@ PREDICTIONS = Table(
 
 SCORED_SHARDS = Table(
     "scored_shards",
-    "task and shard with retrospective predictions",
+    "version of a task's models, and shard with its retrospective predictions",
     [
         *(_TASK, _VERSION, SITE, SHARD),
         Column("fingerprint", "text", "Identifies the files that were scored. A change calls for new scores.", True),
         RUN_ID,
     ],
-    key=("task", "site", "shard"),
+    key=("task", "version", "site", "shard"),
     partitions=("task",),
 )
 

@@ -1,0 +1,1 @@
+"""Running the change control plan at each site."""
