@@ -72,7 +72,7 @@ def _chosen(ledger: Ledger, version: int | None) -> Served:
     known |= dict(history.select("candidate_version", "candidate_model").drop_nulls().iter_rows())
     known.pop(standing.version)
     version = standing.candidate_version if version is None else version
-    if version not in known:
+    if version is None or version not in known:
         others = f"Choose a --version from: {', '.join(map(str, sorted(known)))}." if known else "It has had no other."
         raise LungcastError(f"{ledger.site} has no such candidate, and version {standing.version} serves. {others}")
     return version, known[version]

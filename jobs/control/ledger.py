@@ -77,7 +77,7 @@ class Ledger:
         """Only the models of task files can be fine-tuned and recalibrated."""
         return self.task in self.run.settings.tasks
 
-    def record(self, step: str, found: "Finding", judged: int, change: Change | None = None, **changes: Any) -> None:
+    def record(self, step: str, found: "Finding", judged: int, change: Change | None = None, /, **changes: Any) -> None:
         """Commit a decision on the `judged` version, together with the changes to the standing that it makes."""
         after = replace(self.standing, **changes)
         row = {"task": self.task, "site": self.site, "number": self.history.height + 1, "time": self.now}

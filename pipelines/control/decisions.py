@@ -48,7 +48,7 @@ def accept(rows: pl.DataFrame, plan: Plan, settings: EvaluationSettings) -> Find
     if not enough(rows, settings):
         return too_few(rows, settings)
     found = evaluate(_tested(rows), settings).filter(metric="auroc").select("low", "high", auroc="value")
-    figures = counted(rows) | found.row(0, named=True) | {"abstention": rows["indeterminate"].mean()}
+    figures = counted(rows) | found.with_columns(abstention=rows["indeterminate"].mean()).row(0, named=True)
     return Finding("passed" if figures["auroc"] >= plan.min_auroc else "failed", figures)
 
 
