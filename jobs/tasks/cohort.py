@@ -10,18 +10,15 @@ from ...pipelines.evaluation.splits import assign_splits, patient_folds
 from ...pipelines.evaluation.subgroups import PATIENT
 from ...pipelines.tasks.cohort import ENCOUNTER, LEARNT_FROM, MOMENT, NO_SOURCE, SHARED_PATIENT, never_predicted
 from ...pipelines.tasks.inputs import input_matrix
-from ...pipelines.tasks.labels import sources
 from ...pipelines.tasks.screening import screen, screened_columns
 from ...schemas.concepts import MEASUREMENTS
 from ...schemas.errors import LungcastError
 from ...schemas.settings.tasks import TaskFile
-from ...schemas.tables.clinical import EVENTS
 from .. import progress
 from ..lake.run import Run
-from ..lake.store import scan_files
 from ..models.tasks import Request
 from ..spark import run_tasks
-from .parts import PERSON, Part, over_own
+from .parts import PERSON, Part, over_own, senders
 
 _MOST_SCREENED = 20_000
 
@@ -31,9 +28,8 @@ def read_cohort(run: Run, task: TaskFile, parts: Sequence[Part]) -> pl.DataFrame
     if not parts:
         raise LungcastError("Not enough data: the lake has no encounters. Load some with `lungcast backfill`.")
     found = run_tasks(run, "Reading the cohort", partial(_moments, task), parts)
-    senders = [part.site for part, (_, sends) in zip(parts, found, strict=True) if sends]
-    excluded = pl.when(pl.col("site").is_in(senders)).then("excluded").otherwise(pl.lit(NO_SOURCE))
-    return pl.concat(rows for rows, _ in found).with_columns(excluded=excluded).sort(MOMENT)
+    excluded = pl.when(pl.col("site").is_in(senders(task, parts))).then("excluded").otherwise(pl.lit(NO_SOURCE))
+    return pl.concat(found).with_columns(excluded=excluded).sort(MOMENT)
 
 
 def split_cohort(run: Run, task: TaskFile, rows: pl.DataFrame, request: Request) -> tuple[pl.DataFrame, pl.DataFrame]:
@@ -52,7 +48,7 @@ def split_cohort(run: Run, task: TaskFile, rows: pl.DataFrame, request: Request)
     if folds > 1 and (train := splits.filter(split="train")).height:
         held_out = patient_folds(train, folds, settings).select(*ENCOUNTER, "fold")
     else:
-        held_out = splits.filter(split="validation").select(*ENCOUNTER, fold=pl.lit(0, int))
+        held_out = splits.filter(split="validation").select(*ENCOUNTER, fold=pl.lit(0, pl.Int64))
     rows = rows.join(
         splits.select(*ENCOUNTER, side="split", named=True), on=ENCOUNTER, how="left", maintain_order="left"
     )
@@ -101,13 +97,12 @@ def _check_enough(train: pl.DataFrame) -> None:
         )
 
 
-def _moments(task: TaskFile, part: Part) -> tuple[pl.DataFrame, bool]:
-    hours, needed = part.hours(task), sources(task.label)
+def _moments(task: TaskFile, part: Part) -> pl.DataFrame:
+    hours = part.hours(task)
     moments = part.moments(task, hours).drop("site", "shard")
     rows = pl.concat([moments, never_predicted(task, hours, part.encounters, moments)], how="diagonal")
-    sent = scan_files(EVENTS, part.files[EVENTS.name]).select("concept").filter(pl.col("concept").is_in(needed))
     people = part.encounters.select(*ENCOUNTER, "shard", *PERSON)
-    return rows.join(people, on="encounter_id", how="left"), not needed or bool(sent.head(1).collect().height)
+    return rows.join(people, on="encounter_id", how="left")
 
 
 def _look(task: TaskFile, columns: list[str], part: Part, rows: pl.DataFrame) -> tuple[np.ndarray, ...]:

@@ -1,19 +1,19 @@
 """Scoring a task's moments a shard at a time, with their alerts and reasons, and the results that follow."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import partial
 
 import polars as pl
 
 from ...pipelines.evaluation.curves import curves
 from ...pipelines.evaluation.metrics import compare
+from ...pipelines.evaluation.subgroups import PATIENT
 from ...pipelines.tasks.alarms import with_alarms
 from ...pipelines.tasks.cohort import ENCOUNTER, MOMENT
 from ...pipelines.tasks.judging import measured
 from ...pipelines.tasks.models import task_of
 from ...pipelines.tasks.release import score
-from ...pipelines.training.model import Model
 from ...pipelines.ventilation.explaining import top_reasons
 from ...schemas.contract import Table
 from ...schemas.tables.alerts import ALERTS, RELEVANCE
@@ -26,7 +26,7 @@ from ..lake.store import Snapshot
 from ..models.registry import Release
 from ..models.results import Results
 from ..models.shards import Shard
-from .parts import PERSON, Part, parts_of
+from .parts import PERSON, Part, parts_of, senders
 
 RESULTS = (METRICS, CURVES, COMPARISONS)
 
@@ -35,17 +35,13 @@ Tables = list[tuple[Table, pl.DataFrame]]
 
 @dataclass(frozen=True)
 class TaskScorer:
-    """`crossed` holds the results of cross-validation, which no stored prediction could give again.
-
-    `local` holds, for a site, the models to use in place of the release's, such as ones with its own threshold.
-    """
+    """`crossed` holds the results of cross-validation, which no stored prediction could give again."""
 
     snapshot: Snapshot
     release: Release
     parts: Mapping[tuple[str, int], Part]
     splits: pl.DataFrame
     crossed: Tables
-    local: Mapping[str, Sequence[Model]] = field(default_factory=dict)
 
     @classmethod
     def load(cls, _run: Run, snapshot: Snapshot, release: Release) -> "TaskScorer":
@@ -53,12 +49,13 @@ class TaskScorer:
         kept = {"version": release.version, "split": "validation"}
         tables = RESULTS if splits.filter(split="validation").is_empty() else ()
         crossed = [(table, snapshot.read(table, task=release.task).filter(**kept)) for table in tables]
-        return cls(snapshot, release, parts_of(snapshot, release.task), splits, crossed)
+        parts = parts_of(snapshot, release.task)
+        return cls(snapshot, release, parts, _with_later(splits, release, list(parts.values())), crossed)
 
     def predict(self, shard: Shard) -> Callable[[Release], Tables]:
         part = self.parts[shard.site, shard.number]
         sides = self.splits.filter(site=shard.site).join(part.encounters, on="encounter_id", how="semi")
-        return partial(_predict, part, sides.select("encounter_id", "split"), self.local.get(shard.site))
+        return partial(_predict, part, sides.select("encounter_id", "split"))
 
     def report(self, run: Run, results: Results, predictions: pl.DataFrame) -> None:
         release, trained = self.release, task_of(self.release.models[0])
@@ -75,9 +72,7 @@ class TaskScorer:
         )
         scores = {}
         for model in release.models:
-            thresholds = {site: _threshold(models, model.name) for site, models in self.local.items()}
-            usual = pl.lit(_threshold(release.models, model.name), pl.Float64)
-            threshold = pl.col("site").replace_strict(thresholds, default=usual, return_dtype=pl.Float64)
+            threshold = pl.lit(model.thresholds.get(trained.label.target), pl.Float64)
             own = predictions.filter(model=model.name).with_columns(threshold=threshold)
             scores[model.name] = own.join(known, on=MOMENT, how="inner")
         for table, rows in [*self.crossed, *judge(run, "Evaluating", release, scores)]:
@@ -102,12 +97,17 @@ def judge(run: Run, title: str, release: Release, scores: Mapping[str, pl.DataFr
     return found
 
 
-def _threshold(models: Sequence[Model], name: str) -> float | None:
-    return next(model.thresholds.get(model.targets[0]) for model in models if model.name == name)
+def _with_later(splits: pl.DataFrame, release: Release, parts: Sequence[Part]) -> pl.DataFrame:
+    """A stay that came after the split is external, if its site has the label and its patient was not learnt from."""
+    stays = pl.concat([ENCOUNTERS.empty(), *(part.encounters for part in parts)]).select(*ENCOUNTER, "patient_id")
+    learnt = stays.join(splits.filter(pl.col("split").is_in(["train", "validation"])), on=ENCOUNTER, how="semi")
+    later = stays.join(splits, on=ENCOUNTER, how="anti").join(learnt, on=PATIENT, how="anti")
+    later = later.filter(pl.col("site").is_in(senders(task_of(release.models[0]), parts)))
+    return pl.concat([splits.select(*ENCOUNTER, "split"), later.select(*ENCOUNTER, split=pl.lit("external"))])
 
 
-def _predict(part: Part, sides: pl.DataFrame, local: Sequence[Model] | None, release: Release) -> Tables:
-    models = local or release.models
+def _predict(part: Part, sides: pl.DataFrame, release: Release) -> Tables:
+    models = release.models
     rows, policy = part.rows(models[0]), task_of(models[0]).alarms
     if rows.frame.is_empty():
         return [(table, table.empty()) for table in (PREDICTIONS, ALERTS, RELEVANCE)]

@@ -170,7 +170,7 @@ def _policy_auroc(rows: pl.DataFrame, policy: Alarms, resamples: Resamples) -> n
     true_alarm, missed, false_alarm, quiet = (
         _resampled(n, resamples) for n in (true_alarm, missed, false_alarm, quiet)
     )
-    return np.trapezoid(true_alarm / (true_alarm + missed), false_alarm / (false_alarm + quiet), axis=1)
+    return np.asarray(np.trapezoid(true_alarm / (true_alarm + missed), false_alarm / (false_alarm + quiet), axis=1))
 
 
 @njit(cache=True)
@@ -199,9 +199,9 @@ def _count(
 ) -> np.ndarray:
     """Hours by patient, threshold, zone, and whether they raised an alarm."""
     counts, last = np.zeros((patient.max() + 1, len(levels), 3, 2), np.int32), np.full(len(levels), -1)
-    for row in np.flatnonzero(~np.isnan(score)):
+    for row in range(len(stay)):
         for level in range(len(levels)):
-            if not _silenced(stay, seconds, row, last[level], silence_hours):
+            if not np.isnan(score[row]) and not _silenced(stay, seconds, row, last[level], silence_hours):
                 alarm = score[row] >= levels[level]
                 counts[patient[row], level, zones[row], int(alarm)] += 1
                 last[level] = row if alarm else last[level]

@@ -6,6 +6,7 @@ import numpy as np
 from ...schemas.settings.task_models import LightGbm
 
 _TUNING_PATIENCE = 30
+_FEWEST_ROWS = 200
 
 Part = tuple[np.ndarray, np.ndarray]
 
@@ -15,14 +16,15 @@ def fit_lightgbm(settings: LightGbm, train: Part, validation: Part, start: bytes
 
     A new model takes all its rounds, since a few cases stop it at a random one. Trees added to `start` stop early.
     """
+    share = min(1.0, max(settings.row_share, _FEWEST_ROWS / len(train[0])))
     parameters = {
         "objective": "binary",
         "learning_rate": settings.learning_rate,
         "num_leaves": settings.leaves,
         # In a small cohort no leaf would be allowed at all.
-        "min_data_in_leaf": min(settings.leaf_rows, max(2, len(train[0]) // 20)),
+        "min_data_in_leaf": min(settings.leaf_rows, max(2, int(len(train[0]) * share) // 20)),
         "lambda_l2": settings.l2,
-        "bagging_fraction": settings.row_share if len(train[0]) >= 20 else 1.0,
+        "bagging_fraction": share,
         "bagging_freq": 1,
         "feature_fraction": settings.column_share,
         "extra_trees": settings.random_cuts,

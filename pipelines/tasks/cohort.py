@@ -48,7 +48,7 @@ def labelled_moments(task: TaskFile, hours: Hours, labels: pl.DataFrame) -> pl.D
 
     cohort, no_event = task.cohort, pl.col("onset_time").is_null()
     rules = {_TOO_SHORT: pl.col("short"), NO_LABEL: pl.col("label").is_null(), _TOO_YOUNG: pl.col("young")}
-    rules |= {name: _near(rows, hours.events, exclusion) for name, exclusion in cohort.without.items()}
+    rules |= {name: _near(rows, hours, exclusion) for name, exclusion in cohort.without.items()}
     rules[_TOO_LATE] = no_event & (pl.col("hour") > pl.lit(cohort.control_hours, pl.Int64))
     rules[UNMEASURED] = ~pl.col("measured")
     last = pl.col("time") + task.times.every_hours * HOUR > pl.col("end")
@@ -96,11 +96,11 @@ def _stay_facts(task: TaskFile, hours: Hours) -> pl.DataFrame:
     )
 
 
-def _near(rows: pl.DataFrame, events: pl.DataFrame, exclusion: Exclusion) -> pl.Expr:
-    found = matching(events, exclusion).filter(STANDS)
+def _near(rows: pl.DataFrame, hours: Hours, exclusion: Exclusion) -> pl.Expr:
+    found = matching(pl.concat([hours.events.filter(STANDS), hours.undated]), exclusion)
     if exclusion.within_hours is None:
         return pl.col("encounter_id").is_in(found["encounter_id"].implode())
-    reach = exclusion.within_hours * HOUR
+    found, reach = found.drop_nulls("time"), exclusion.within_hours * HOUR
     spans = found.select("encounter_id", since=pl.col("time") - reach, to=pl.max_horizontal("time", "end_time") + reach)
     near = rows.join(spans, on="encounter_id", how="inner").filter(pl.col("time").is_between("since", "to"))
     return pl.col("bin").is_in(near["bin"].implode())

@@ -1,7 +1,7 @@
 """Some stays hour by hour, and what was known at the end of each hour."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import timedelta
 from functools import cached_property
 
@@ -13,7 +13,7 @@ from ...schemas.settings.tasks import TaskFile
 from ...schemas.tasks.inputs import HOURLY, STATISTICS
 from ..bins.timeline import MINUTE, NEVER
 from ..ventilation import episodes
-from .events import USABLE, matching
+from .events import STANDS_UNDATED, USABLE, matching
 from .labels import stays_of
 
 _HOUR = 60 * MINUTE
@@ -21,11 +21,15 @@ _HOUR = 60 * MINUTE
 
 @dataclass(frozen=True)
 class Hours:
-    """`bins` holds every hour of the `stays`, in order. `events` holds their dated versions, replaced or not."""
+    """`bins` holds every hour of the `stays`, in order. `events` holds their dated versions, replaced or not.
+
+    The `undated` diagnoses are for exclusions alone.
+    """
 
     stays: pl.DataFrame
     bins: pl.DataFrame
     events: pl.DataFrame
+    undated: pl.DataFrame
 
     @classmethod
     def of(cls, task: TaskFile, encounters: pl.DataFrame, bins: pl.LazyFrame, events: pl.LazyFrame) -> "Hours":
@@ -33,13 +37,14 @@ class Hours:
         theirs = pl.col("encounter_id").is_in(stays["encounter_id"].implode())
         due = pl.col("hour") < (task.times.last_hour or NEVER)
         hours = bins.filter(theirs, due).cast({pl.Float64: pl.Float32}).sort("encounter_id", "hour").collect()
-        return cls(stays, hours, events.filter(theirs, USABLE).collect())
+        own = events.filter(theirs).collect()
+        return cls(stays, hours, own.filter(USABLE), own.filter(STANDS_UNDATED))
 
     def without(self, concepts: Sequence[str]) -> "Hours":
         """As if these had never been measured."""
         blank = [name + suffix for name in concepts for suffix in HOURLY if name + suffix in self.bins]
         bins = self.bins.with_columns(pl.lit(None, pl.Float32).alias(name) for name in blank)
-        return Hours(self.stays, bins, self.events.filter(~pl.col("concept").is_in(list(concepts))))
+        return replace(self, bins=bins, events=self.events.filter(~pl.col("concept").is_in(list(concepts))))
 
     @cached_property
     def spans(self) -> pl.DataFrame:
@@ -91,7 +96,8 @@ class Hours:
         places = versions.with_columns(amount=value).join(spans, on="encounter_id", how="inner")
         places = places.select(begin=row(pl.col("known_time")), stop=row(stops), amount=pl.col("amount").cast(float))
         found = np.zeros(self.bins.height)
-        _spread(found, *(column.to_numpy(writable=True) for column in places.drop_nulls()), add)
+        begin, stop, amount = (column.to_numpy(writable=True) for column in places.drop_nulls())
+        _spread(found, begin, stop, amount, add)
         return found
 
     def news(self, name: str) -> np.ndarray:

@@ -8,7 +8,7 @@ from ...schemas.contract import TIME
 from ...schemas.settings.tasks import Label, TaskFile
 from ..bins.timeline import STAY_END, STAY_START
 from ..ventilation import episodes, severity
-from .events import STANDS, holds, matching
+from .events import STANDS, STANDS_UNDATED, holds, matching
 
 HOUR = timedelta(hours=1)
 
@@ -82,6 +82,11 @@ def _deaths(task: TaskFile, stays: pl.DataFrame, _events: pl.DataFrame) -> pl.Da
 
 def _onsets(task: TaskFile, stays: pl.DataFrame, events: pl.DataFrame) -> pl.DataFrame:
     needed = [task.label.event.concept] if task.label.event else [*episodes.CONCEPTS, "pao2", "spo2"]
+    if task.label.event:
+        # An undated code says that the event happened but not when, so it takes the stay's labels away.
+        found = matching(events, task.label.event)
+        unplaced = found.filter(STANDS_UNDATED).join(found.filter(STANDS), on="encounter_id", how="anti")
+        stays = stays.join(unplaced, on="encounter_id", how="anti")
     theirs = pl.col("encounter_id").is_in(stays["encounter_id"].implode())
     events = (
         events.lazy().filter(pl.col("concept").is_in(needed)).filter(theirs, STANDS).select(*_READ, "status").collect()

@@ -16,7 +16,7 @@ from ..training.merit import merit
 from ..training.model import Model, Trial
 from ..ventilation.explaining import abstains, with_trust_sets
 from .alarms import choose_threshold
-from .cohort import MOMENT
+from .cohort import MOMENT, thinned
 from .models import Rows, blend, choose_ensemble, fit_member, members, model_odds, task_of, with_members
 from .teaching import lessons
 
@@ -98,13 +98,13 @@ def fine_tune(models: Sequence[Model], train: Rows, validation: Rows, settings: 
     `validation` stops the learning, and sets the ensemble's weights, trust sets, calibration and thresholds anew.
     """
     task, tuned = task_of(models[0]), []
-    parts = [part.frame.with_row_index("place").sort(MOMENT) for part in (train, validation)]
+    parts = [thinned(part.frame.with_row_index("place").sort(MOMENT), task) for part in (train, validation)]
     taught = np.concatenate([lessons(part, task) for part in parts])
     numbers = np.arange(len(taught))
     for model in (model for model in models if model.kind != ENSEMBLE):
         matrices = (rows.read_by(model)[part["place"]] for rows, part in zip((train, validation), parts, strict=True))
         data = Labelled(numbers, Examples(np.concatenate(list(matrices)), np.ones_like(numbers)), taught)
-        trials = [Trial(_gentler(one), *np.split(numbers, [train.frame.height])) for one in members(model)]
+        trials = [Trial(_gentler(one), *np.split(numbers, [parts[0].height])) for one in members(model)]
         tuned.append(
             with_trust_sets(with_members(model, [fit_member(trial, data) for trial in trials]), trials[0], data)
         )

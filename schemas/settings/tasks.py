@@ -221,6 +221,6 @@ def _built_in() -> dict[str, Any]:
 def with_built_in(given: Any) -> Any:
     if not isinstance(given, dict):
         return given
-    if taken := {"ards", "surgery"} & set(given):
+    if taken := [name for name in given if name in ("ards", "surgery") or name.split("_")[0] == "study"]:
         raise ValueError(f"{taken.pop()} is not a task file, so give yours another name")
     return merged(_built_in(), given)

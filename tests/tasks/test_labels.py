@@ -45,6 +45,15 @@ def test_a_users_event_is_dated_by_when_it_happened():
     assert stay.moments(task("kidney", **KIDNEY))["hour"].to_list() == [6, 12, 18, 24]
 
 
+def test_an_undated_code_is_no_onset_and_no_absence_but_can_exclude():
+    coded = {"concept": "diagnosis", "codes": ["ards"]}
+    stay = chart(note(None, "diagnosis", "J80", unit="icd10"))
+    by_code = task("coded", times=KIDNEY["times"], label={"target": "ards", "kind": "event", "event": coded})
+    assert (stay.by_hour(by_code), chart(leaves=7).by_hour(by_code)) == ({}, {6: 0})
+    without = task("kidney", **KIDNEY, cohort={"without": {"ARDS": coded}})
+    assert stay.moments(without)["excluded"].unique().to_list() == ["ARDS"]
+
+
 def test_only_changes_to_labels_call_for_labelling_again():
     def of(**tasks):
         return label_settings(Settings.parse({"tasks": tasks}, "the test"))

@@ -1,7 +1,6 @@
 """A user's task and Vent.io, from raw files to every table."""
 
 import json
-from dataclasses import replace
 
 import numpy as np
 import polars as pl
@@ -15,14 +14,11 @@ from lungcast.jobs.lake.store import Lake
 from lungcast.jobs.load.rebuild import refresh
 from lungcast.jobs.models.registry import load_release
 from lungcast.jobs.models.scoring import score_task
-from lungcast.jobs.models.shards import labelled_shards
 from lungcast.jobs.models.tasks import Request, train_task
 from lungcast.jobs.running import running
 from lungcast.jobs.tasks.parts import read_rows
-from lungcast.jobs.tasks.scoring import TaskScorer
 from lungcast.pipelines.tasks.release import score
 from lungcast.schemas.errors import LungcastError
-from lungcast.schemas.tables.clinical import BINS_HOURLY
 
 MOMENT = ["site", "encounter_id", "time"]
 FOLDS = """
@@ -119,19 +115,14 @@ def test_alerts_follow_the_policy(trained):
     assert of(trained, "alerts").sort(MOMENT).select(MOMENT).rows() == expected
 
 
-def test_rows_for_a_period_score_as_stored_and_a_site_can_have_its_own_threshold(trained):
+def test_rows_for_a_period_score_as_stored(trained):
     with running(trained, "read") as run:
         snapshot = trained.snapshot()
         release = load_release(snapshot, "ventilation", 1)
         rows = read_rows(run, snapshot, release, "south", at(6), at(8))
-        eager = [replace(model, thresholds={"ventilation": 0.0}) for model in release.models]
-        scorer = replace(TaskScorer.load(run, snapshot, release), local={"south": eager})
     stored = of(trained, "predictions").filter(pl.col("time").is_in([at(6), at(7)]), model="ensemble", site="south")
     found = score(release.models, rows)["ensemble"]
     assert_frame_equal(found.select(*MOMENT, "score"), stored.select(*MOMENT, "score"), check_row_order=False)
-    south = [shard for shard in labelled_shards(snapshot, BINS_HOURLY) if shard.site == "south"]
-    alerts = pl.concat(scorer.predict(shard)(release)[1][1] for shard in south)
-    assert alerts.filter(time=at(4)).height == 60
 
 
 def test_a_new_site_cut_short_gets_the_same_scores_and_the_results_stand(trained, folder):
@@ -144,7 +135,9 @@ def test_a_new_site_cut_short_gets_the_same_scores_and_the_results_stand(trained
         early, south = (rows.filter(site=site).select("encounter_id", "time", *columns) for site in ("early", "south"))
         assert early.height
         assert_frame_equal(early, south, check_row_order=False, check_exact=True)
-    assert_frame_equal(of(trained, "metrics").drop("run_id"), before, check_row_order=False)
+    after = of(trained, "metrics").drop("run_id")
+    assert_frame_equal(after.filter(pl.col("split") != "external"), before, check_row_order=False)
+    assert after.filter(split="external", subgroup="hospital=early", metric="auroc").height == 4
     assert before.filter(split="validation", metric="policy_auroc").height == 4
 
 

@@ -59,7 +59,7 @@ def test_the_learnt_value_is_the_discounted_event(countdown):
 
 def test_an_input_that_never_varied_in_training_has_no_effect(countdown):
     _, fitted, matrix = countdown
-    np.testing.assert_array_equal(member_odds(fitted, matrix + [0, 0, 50, -9]), member_odds(fitted, matrix))
+    np.testing.assert_array_equal(member_odds(fitted, matrix + np.array([0, 0, 50, -9])), member_odds(fitted, matrix))
 
 
 def test_relevance_is_the_slope_times_the_distance_from_the_mean(countdown):
