@@ -11,7 +11,7 @@ from ..schemas.errors import LungcastError
 from .shared import lake_option
 
 _NEXT_QUERY = (
-    "SELECT site, count(*) AS encounters, round(avg(score), 3) AS mean_risk "
+    "SELECT site, count(DISTINCT encounter_id) AS encounters, round(avg(score), 3) AS mean_risk "
     "FROM predictions WHERE target = 'ards_1' AND model = 'gru' GROUP BY site ORDER BY site"
 )
 

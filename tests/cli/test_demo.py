@@ -1,0 +1,68 @@
+"""The demo, small, and what any reader can do with the lake that it leaves."""
+
+import re
+import shlex
+import subprocess
+import sys
+from pathlib import Path
+
+import polars as pl
+import pytest
+from click.testing import CliRunner
+from deltalake import DeltaTable
+from lakes import write
+
+from lungcast.cli.main import lungcast
+from lungcast.jobs.lake.store import Lake
+from lungcast.jobs.query import query
+from lungcast.schemas.tables import TABLES
+
+SMALL = """
+    [ards]
+    network = { layers = 1, units = 8, embedding = 4 }
+    training = { epochs = 1 }
+    trees = { rounds = 3 }
+"""
+
+
+@pytest.fixture(scope="module")
+def demo(tmp_path_factory):
+    root = tmp_path_factory.mktemp("demo")
+    write(root, "lake/lungcast.toml", SMALL)
+    command = [sys.executable, "-m", "lungcast.cli", "demo", "--encounters", "420", "--lake", str(root / "lake")]
+    done = subprocess.run(command, cwd=root, capture_output=True, text=True, timeout=900)
+    assert done.returncode == 0, done.stderr
+    return Lake.at(root / "lake"), done
+
+
+def test_it_prints_metrics_benefit_and_a_query_that_works_and_no_noise(demo):
+    _, done = demo
+    assert "Test AUROC" in done.stdout
+    assert "early and late diagnosis" in done.stdout
+    assert [line for line in done.stderr.splitlines() if not re.match(r" *[\d.]+ s  ", line)] == []
+    answer = CliRunner().invoke(lungcast, shlex.split(done.stdout.splitlines()[-1])[1:], catch_exceptions=False)
+    assert len(answer.stdout.splitlines()) == 2 + 7
+
+
+def test_delta_rs_polars_spark_and_sql_read_the_same_rows_of_every_table(demo, spark):
+    lake, _ = demo
+    for name, table in TABLES.items():
+        path, last = str(lake.table_path(name)), table.columns[-1].name
+        rows = lake.snapshot().read(table)
+        expected = (rows.height, rows[last].count())
+        delta_rs = pl.DataFrame(DeltaTable(path).to_pyarrow_dataset().to_table(columns=[last]))
+        polars = pl.read_delta(path)
+        assert polars.schema == table.schema
+        assert [(frame.height, frame[last].count()) for frame in (delta_rs, polars)] == [expected] * 2
+        assert spark.read.format("delta").load(path).selectExpr("count(*)", f"count(`{last}`)").first() == expected
+        assert query(lake, f'SELECT count(*), count("{last}") FROM {name}').fetchall() == [expected]
+
+
+def test_the_manuals_query_leads_from_a_prediction_to_its_origins(demo):
+    lake, _ = demo
+    manual = (Path(__file__).parents[2] / "docs/operations.md").read_text()
+    result = query(lake, re.search(r"```sql\n(.*?)```", manual, re.DOTALL)[1])
+    (row,) = [dict(zip(result.columns, row, strict=True)) for row in result.fetchall()]
+    assert (lake.root / row["path"]).exists()
+    assert '"bins_20min"' in row["trained_on"]
+    assert {name.split("-")[0] for name in row["source_files"]} == {"encounters", "events"}
