@@ -127,7 +127,7 @@ def _reindex(site: Site, resolution: Resolution, spans: dict[str, pl.DataFrame])
         pl.concat([count_fates(resolution.rows), *fresh]),
         kept_parts=[part for file in untouched for part in file.harmonised if part.endswith("events")],
         changed=resolution.changed(),
-        open_stays=resolution.encounters.filter(pl.col("discharge_time").is_null())["encounter_id"],
+        encounters=resolution.encounters,
         room=site.run.settings.load.shard_events,
     )
     return index.with_columns(site=pl.lit(site.name))

@@ -1,5 +1,7 @@
 """The index, `encounter_files`: each encounter's shard, the parts that hold its rows, and what became of them."""
 
+from datetime import timedelta
+
 import numpy as np
 import polars as pl
 
@@ -7,6 +9,7 @@ from ...schemas.tables.provenance import FATES
 
 # An encounter may come before its events, so it takes at least this much of its shard's room.
 _LEAST_ROWS = 250
+_RECENT_DAYS = (0, 7, 30)
 
 
 def count_fates(rows: pl.DataFrame) -> pl.DataFrame:
@@ -19,7 +22,7 @@ def reindexed(
     fresh: pl.DataFrame,
     kept_parts: list[str],
     changed: pl.Series,
-    open_stays: pl.Series,
+    encounters: pl.DataFrame,
     room: int,
 ) -> pl.DataFrame:
     """The index with the entries of `kept_parts` and the `fresh` ones, and with every affected encounter marked stale.
@@ -36,20 +39,28 @@ def reindexed(
     # An encounter that has lost all its rows keeps an empty entry until its shard has been cleared of it.
     emptied = index.filter(is_stale).join(entries, on="encounter_id", how="anti").drop("shard", "last_known_time")
     entries = pl.concat([entries, emptied.with_columns(pl.lit(0, pl.Int64).alias(f) for f in FATES)], how="diagonal")
-    shards = _shards(entries, index.select("encounter_id", "shard").unique(), open_stays, room)
+    shards = _shards(entries, index.select("encounter_id", "shard").unique(), encounters, room)
     return entries.join(shards, on="encounter_id").with_columns(stale=is_stale)
 
 
-def _shards(entries: pl.DataFrame, assigned: pl.DataFrame, open_stays: pl.Series, room: int) -> pl.DataFrame:
+def _shards(entries: pl.DataFrame, assigned: pl.DataFrame, encounters: pl.DataFrame, room: int) -> pl.DataFrame:
     """Keep each encounter's shard, and fill the last shard and then further ones with the new encounters.
 
-    Open stays go last and together, since they will change again tomorrow.
+    Stays that are open or have just ended will change again tomorrow, so they go last and together. Within each such
+    group the order is by id, which lets a shard's task read one range of each part.
     """
     sizes = entries.group_by("encounter_id").agg(size=pl.sum_horizontal(FATES).sum().clip(min(_LEAST_ROWS, room), room))
     sizes = sizes.join(assigned, on="encounter_id", how="left")
     last = int(np.max(assigned["shard"].to_numpy(), initial=0))
     used = min(int(sizes.filter(shard=last)["size"].sum()), room)
-    new = sizes.filter(pl.col("shard").is_null())
-    new = new.sort(pl.col("encounter_id").is_in(open_stays.implode()), "encounter_id")
+    new = sizes.filter(pl.col("shard").is_null()).join(_recency(encounters), on="encounter_id", how="left")
+    new = new.sort("recency", "encounter_id")
     before = pl.col("size").cum_sum() - pl.col("size") + used
     return pl.concat([assigned, new.select("encounter_id", shard=(last + before // room).cast(pl.Int64))])
+
+
+def _recency(encounters: pl.DataFrame) -> pl.DataFrame:
+    # Not quite the latest admission, which one mistyped year would put far ahead.
+    now = pl.col("admit_time").sort().tail(pl.len() // 1000 + 1).first()
+    recent = ((pl.col("discharge_time") > now - timedelta(days=days)).fill_null(True) for days in _RECENT_DAYS)
+    return encounters.select("encounter_id", recency=pl.sum_horizontal(recent))
