@@ -59,7 +59,7 @@ def main(folder: Path) -> None:
             values = values[~np.isnan(values)]
             error = values.std(ddof=1) / np.sqrt(len(values))
             print(f"{name:16} {title:12} mean {values.mean():.3f}, standard error {error:.3f}, {len(values)} seeds")
-            leaks |= abs(values.mean() - 0.5) > 3 * error
+            leaks |= not abs(values.mean() - 0.5) <= 3 * error
     sys.exit(int(leaks))
 
 
