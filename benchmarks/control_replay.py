@@ -46,12 +46,14 @@ def main(folder: Path) -> None:
         print(rows.select(*shown, "gain_low", "gain_high", "abstention", "drift", "note"))
     before, after = rows.filter(pl.col("day") <= 0), rows.filter(pl.col("day") > 0)
     print(f"Shift of size {SHIFT.size:g}. Before it:", before.group_by("step", "decision").len().sort("step").rows())
-    repaired = after.filter(pl.col("decision").eq("promoted").cum_max(), step="check", decision="passed")
+    level = before.filter(step="check")["auroc"][-1]
+    repaired = after.filter(pl.col("decision").eq("promoted").cum_max(), step="check")
     for name, found in {
         "Drift found": after.filter(decision="drifted"),
         "Check failed": after.filter(step="check", decision="failed"),
         "Candidate promoted": after.filter(decision="promoted"),
-        "Check passed again": repaired,
+        f"AUROC back at {level:.3f}": repaired.filter(pl.col("auroc") >= level),
+        "Check passed again": repaired.filter(decision="passed"),
         "Candidate refused": after.filter(decision="refused"),
     }.items():
         print(f"{name}: " + (f"{found['day'][0]} days after the shift" if found.height else "never"))

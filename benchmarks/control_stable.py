@@ -1,7 +1,8 @@
 """How often the monthly check retrains when nothing has changed.
 
-Run `python benchmarks/control_stable.py FOLDER`. The first model scores the simulated hospital's year before the shift.
-Each of 20 sites then draws 25 months of patients from that year, with replacement, so the true AUROC is the year's.
+Run `python benchmarks/control_stable.py FOLDER [MARGIN]`. The first model scores the simulated hospital's year before
+the shift. Each of 20 sites then draws 25 months of patients from that year, with replacement, so the true AUROC is the
+year's. The floor is MARGIN below it. The default, 0, is the worst case: any retraining is needless, and only just.
 """
 
 import sys
@@ -41,7 +42,7 @@ def stable_site(year: pl.DataFrame, site: int, plan: Plan) -> Counter:
     return decided
 
 
-def main(folder: Path) -> None:
+def main(folder: Path, margin: float = 0) -> None:
     with running(simulated_lake(folder), "stable months") as run:
         evidence = Evidence(Ledger.open(run, TASK, "away"))
         year = judged(evidence.scored(evidence.release((1, "ventio")), FIRST, SHIFTED))
@@ -49,10 +50,9 @@ def main(folder: Path) -> None:
     true = float(roc_auc_score(year["label"], year["score"]))
     cases = year.filter(label=1)["patient_id"].n_unique()
     print(f"{year['patient_id'].n_unique()} patients, {cases} events, AUROC {true:.3f}")
-    for floor in (Plan().min_auroc, true):
-        decided = sum((stable_site(year, site, Plan(min_auroc=floor)) for site in range(SITES)), Counter())
-        print(f"Floor {floor:.3f}: {decided['failed']} of {SITES * MONTHS} site-months retrain. {dict(decided)}")
+    decided = sum((stable_site(year, site, Plan(min_auroc=true - margin)) for site in range(SITES)), Counter())
+    print(f"Floor {true - margin:.3f}: {decided['failed']} of {SITES * MONTHS} site-months retrain. {dict(decided)}")
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]))
+    main(Path(sys.argv[1]), *map(float, sys.argv[2:]))

@@ -93,10 +93,12 @@ def watch_inputs(ledger: Ledger) -> None:
 def _fine_tune(ledger: Ledger, release: Release, done: dict) -> None:
     evidence, change = Evidence(ledger), Change(ledger.run, ledger.site)
     end = evidence.mature_until
-    # A small site's check can span more months than these, and all that showed the fault should be learnt from.
-    start = min(end - ledger.plan.tuning_months * MONTH, check_start(ledger.standing.check_from, end, ledger.plan))
-    rows = evidence.scored(release, start, end)
-    if not (sides := for_tuning(rows, ledger.run.settings.evaluation)):
+    # Older months dilute a shift, so they are added only where the recent ones hold too few events.
+    for months in (ledger.plan.tuning_months, ledger.plan.longest_months):
+        rows = evidence.scored(release, end - months * MONTH, end)
+        if sides := for_tuning(rows, ledger.run.settings.evaluation):
+            break
+    else:
         found = Finding(NOT_ENOUGH_DATA, counted(rows), "Too few events to learn from some and validate on the rest.")
         ledger.record("fine_tune", found, release.version, **done | {"check_from": ledger.standing.check_from})
         return
