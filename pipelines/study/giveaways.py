@@ -30,7 +30,7 @@ def screen(cohort: Cohort, settings: StudySettings) -> tuple[Cohort, dict[str, f
             notes[name] = f"may give the outcome away (AUROC {alone[name]:.3f} alone); --ignore it if it came later"
         elif marked := _marked_cases(risk, label, patient):
             notes[name] = (
-                f"may give the outcome away (it marks {marked} cases and nobody else); --ignore it if it came later"
+                f"may give the outcome away (it marks {marked} patients, nearly all cases); --ignore it if it came later"
             )
     if not candidates:
         raise LungcastError("Every column gives the outcome away. Name those known beforehand with --keep.")
@@ -46,8 +46,8 @@ def _out_of_fold(x: np.ndarray, label: np.ndarray, fold: np.ndarray) -> np.ndarr
 
 
 def _marked_cases(risk: np.ndarray, label: np.ndarray, patient: np.ndarray) -> int:
-    """A treatment that only cases get gives some of them away, though its AUROC may be modest."""
-    marked = risk == 1
+    """A treatment that hardly anyone but cases gets gives some of them away, though its AUROC may be modest."""
+    marked = risk >= 0.9
     patients = len(np.unique(patient[marked]))
-    telling = label[marked].all() and marked.sum() >= label.sum() / 5 and label.mean() < 0.5
+    telling = marked.sum() >= label.sum() / 5 and label[marked].mean() >= 0.95 and label.mean() < 1 / 3
     return patients if telling and patients >= 2 * FEWEST_PATIENTS else 0

@@ -111,7 +111,7 @@ ATTRIBUTIONS = Table(
             "value",
             "float",
             "By method: a step's weight, a scaled input at the step with most weight, an input's share of the "
-            "calibrated log odds, or those log odds with every input at the middle of its normal range.",
+            "calibrated log odds, or the log odds that the shares start from.",
             required=True,
         ),
         RUN_ID,
