@@ -50,6 +50,10 @@ class Change:
 
     def commit(self) -> None:
         """Publish everything or, if a table fails its gate, only the verdicts."""
+        updated = [table.name for table, _ in self._updates]
+        names = updated + [edit.table.name for edit in self._edits]
+        if any(names.count(name) > 1 for name in updated):
+            raise ValueError("An update replaces its whole table, so it must be that table's only edit in a change.")
         faults = self._gate(self._edits)
         with journal.committing(self._run.lake) as snapshot:
             updates = [

@@ -6,7 +6,6 @@ goes on from there to the same result.
 
 import logging
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor, wait
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
@@ -22,7 +21,7 @@ from ...pipelines.training.model import Model, Trial
 from .. import progress
 from ..lake.run import Run
 from ..lake.store import replace_file
-from ..spark import run_tasks, session
+from ..spark import run_tasks, session, watch
 from .tensors import Tensors
 
 
@@ -46,13 +45,9 @@ class Fitter:
         from .ranks import run_ranks
 
         ranks, epochs = (trial.model.settings["training"][name] for name in ("ranks", "epochs"))
-        with progress.step(f"Training {trial.model.name}, ranks: {ranks}", epochs) as report:
-            pool = ThreadPoolExecutor(1)
-            job = pool.submit(run_ranks, run, ranks, partial(self._network, trial), self.tensors.folder)
-            pool.shutdown(wait=False)
-            while wait([job], timeout=0.5).not_done:
-                report(_epochs_done(self._checkpoint(trial)))
-            return job.result()
+        work = partial(run_ranks, run, ranks, partial(self._network, trial), self.tensors.folder)
+        done = partial(_epochs_done, self._checkpoint(trial))
+        return watch(run, f"Training {trial.model.name}, ranks: {ranks}", epochs, work, done)
 
     def fit_trees(self, run: Run, trial: Trial, targets: np.ndarray) -> Fitted:
         """Fit with xgboost.spark, which needs a dense matrix. `targets` are those of the training rows."""
