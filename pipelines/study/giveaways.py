@@ -12,6 +12,8 @@ from ...schemas.settings.study import StudySettings
 from .cohort import Cohort
 from .preparation import FEWEST_PATIENTS, Term, encode, terms_of
 
+_ADVICE = "--ignore it if it came later"
+
 
 def screen(cohort: Cohort, settings: StudySettings) -> tuple[Cohort, dict[str, float]]:
     """The cohort without its giveaways and with notes on the suspects, and each candidate's AUROC alone."""
@@ -27,11 +29,9 @@ def screen(cohort: Cohort, settings: StudySettings) -> tuple[Cohort, dict[str, f
             continue
         candidates.append(name)
         if alone[name] >= settings.suspect_auroc:
-            notes[name] = f"may give the outcome away (AUROC {alone[name]:.3f} alone); --ignore it if it came later"
+            notes[name] = f"may give the outcome away (AUROC {alone[name]:.3f} alone); {_ADVICE}"
         elif marked := _marked_cases(risk, label, patient):
-            notes[name] = (
-                f"may give the outcome away (it marks {marked} patients, nearly all cases); --ignore it if it came later"
-            )
+            notes[name] = f"may give the outcome away (it marks {marked} patients, nearly all cases); {_ADVICE}"
     if not candidates:
         raise LungcastError("Every column gives the outcome away. Name those known beforehand with --keep.")
     return replace(cohort, candidates=candidates, notes=notes), alone
@@ -47,7 +47,7 @@ def _out_of_fold(x: np.ndarray, label: np.ndarray, fold: np.ndarray) -> np.ndarr
 
 def _marked_cases(risk: np.ndarray, label: np.ndarray, patient: np.ndarray) -> int:
     """A treatment that hardly anyone but cases gets gives some of them away, though its AUROC may be modest."""
-    marked = risk >= 0.9
+    marked = risk >= 0.85
     patients = len(np.unique(patient[marked]))
-    telling = marked.sum() >= label.sum() / 5 and label[marked].mean() >= 0.95 and label.mean() < 1 / 3
+    telling = marked.sum() >= label.sum() / 5 and label[marked].mean() >= 0.9 + label.mean() / 10 and label.mean() < 0.5
     return patients if telling and patients >= 2 * FEWEST_PATIENTS else 0
