@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 from scipy.special import expit
 
-from ...pipelines.tasks.cohort import ENCOUNTER, MOMENT, thinned
+from ...pipelines.tasks.cohort import ENCOUNTER, MOMENT, thinned, with_earlier_hours
 from ...pipelines.tasks.models import (
     build_network,
     fit_member,
@@ -58,7 +58,7 @@ def materialise(
     run: Run, name: str, task: TaskFile, leaks: list[str], parts: Sequence[Part], rows: pl.DataFrame
 ) -> tuple[pl.DataFrame, MemberFitter]:
     """Write the tensors of the rows that are learnt from, and return those with their `row`."""
-    rows = thinned(rows, task).with_columns(row=pl.int_range(pl.len()))
+    rows = with_earlier_hours(thinned(rows, task), task).with_columns(row=pl.int_range(pl.len()))
     rows = rows.hstack(pl.DataFrame(lessons(rows, task), LESSONS).drop("label"))
     needed, columns = rows.select(*ENCOUNTER, "shard", "hour", "row", *LESSONS), task.columns()
     origin = [code_version(), task.model_dump_json(), leaks, [part.files for part in parts], needed.write_csv()]
@@ -75,10 +75,8 @@ def fit_models(
 
     Folds are fitted side by side, a Spark task each. With a single fold, a network is spread over its `ranks`.
     """
-    sides = [(rows["fold"] == fold).fill_null(False) for fold in range(folds)]
-    sides = [(rows["row"].filter(~side).to_numpy(), rows["row"].filter(side).to_numpy()) for side in sides]
     starts = [untrained(task, name, leaks) for name in task.trained]
-    trials = {(m.name, fold): Trial(member(m, fold), *side) for m in starts for fold, side in enumerate(sides)}
+    trials = {(m.name, fold): trial_of(task, m, fold, rows) for m in starts for fold in range(folds)}
     fits = {key: Fitted(trial.model) for key, trial in trials.items() if trial.model.kind == "rox"}
     for key, trial in trials.items():
         if folds == 1 and trial.model.settings.get("training", {}).get("ranks", 1) > 1:
@@ -105,6 +103,14 @@ def score_held_out(
     found = pl.concat(over_own(run, "Scoring held-out rows", partial(_held_out, models), parts, asked)).sort(MOMENT)
     odds = {model.name: found[f"odds/{model.name}"].to_numpy() for model in models}
     return odds, {name: found[f"unsure/{name}"].to_numpy() for name in odds if f"unsure/{name}" in found}
+
+
+def trial_of(task: TaskFile, model: Model, fold: int, rows: pl.DataFrame) -> Trial:
+    due, held_out = pl.col("hour") >= task.times.first_hour, pl.col("fold").eq_missing(fold)
+    train = ~held_out & (due | pl.col("hour").is_in(task.models[model.name].earlier_hours))
+    return Trial(
+        member(model, fold), rows.filter(train)["row"].to_numpy(), rows.filter(held_out, due)["row"].to_numpy()
+    )
 
 
 def _held_out(models: list[Model], part: Part, moments: pl.DataFrame) -> pl.DataFrame:

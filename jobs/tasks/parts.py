@@ -15,6 +15,7 @@ from ...pipelines.tasks.inputs import input_matrix
 from ...pipelines.tasks.labels import sources
 from ...pipelines.tasks.models import Rows, task_of
 from ...pipelines.training.model import Model
+from ...schemas.contract import TIME
 from ...schemas.errors import LungcastError
 from ...schemas.settings.tasks import TaskFile
 from ...schemas.tables.clinical import BINS_HOURLY, ENCOUNTERS, EVENTS, LABELS
@@ -113,11 +114,12 @@ def read_rows(
     end: datetime | None = None,
 ) -> Rows:
     """A site's moments from `start` up to `end`, with their patients, labels, exclusions and the release's inputs."""
-    period = pl.col("time").ge(start).fill_null(True) & pl.col("time").lt(end).fill_null(True)
+    since, until = pl.lit(start, TIME), pl.lit(end, TIME)
+    period = pl.col("time").ge(since).fill_null(True) & pl.col("time").lt(until).fill_null(True)
     parts = [part for part in parts_of(snapshot, release.task).values() if part.site == site]
     if not parts:
         raise LungcastError(f"The site {site!r} has no encounters. `lungcast status` lists those that have.")
-    overlaps = STAY_START.lt(end).fill_null(True) & STAY_END.ge(start).fill_null(True)
+    overlaps = STAY_START.lt(until).fill_null(True) & STAY_END.ge(since).fill_null(True)
     parts = [replace(part, encounters=part.encounters.filter(overlaps)) for part in parts]
     # One part stays even if it is empty, to give the result its columns.
     parts = [part for part in parts if part.encounters.height] or parts[:1]

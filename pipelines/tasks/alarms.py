@@ -45,7 +45,12 @@ def with_alarms(rows: pl.DataFrame, policy: Alarms) -> pl.DataFrame:
 
 
 def choose_threshold(scored: pl.DataFrame, policy: Alarms, settings: EvaluationSettings) -> float | None:
-    """From labelled rows, or None if they hold too few events."""
+    """From labelled rows, or None if they hold too few events.
+
+    The sensitivity is promised for the cohort, so rows that are `excluded` count only where it is too small.
+    """
+    if "excluded" in scored and _enough(cohort := scored.filter(pl.col("excluded").is_null()), settings):
+        scored = cohort
     if not _enough(scored, settings):
         return None
     if policy.threshold == "utility":

@@ -80,6 +80,14 @@ def thinned(rows: pl.DataFrame, task: TaskFile) -> pl.DataFrame:
     return rows.with_columns(draw=draws).filter(case | (draw < share)).drop("draw")
 
 
+def with_earlier_hours(rows: pl.DataFrame, task: TaskFile) -> pl.DataFrame:
+    """The rows, then each stay's first one again for each of the models' `earlier_hours`."""
+    first = rows.filter(hour=task.times.first_hour)
+    named = {hour for model in task.trained.values() for hour in model.earlier_hours}
+    hours = sorted(hour for hour in named if hour < task.times.first_hour)
+    return pl.concat([rows, *(first.with_columns(hour=pl.lit(hour, pl.Int64)) for hour in hours)])
+
+
 def _stay_facts(task: TaskFile, hours: Hours) -> pl.DataFrame:
     cohort, first = task.cohort, hours.bins.filter(hour=task.times.first_hour - 1)
     lists = [[name for item in names for name in (LABS if item == "labs" else [item])] for names in cohort.measured]

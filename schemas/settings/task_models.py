@@ -30,6 +30,8 @@ def one_of(names: Sequence[str], what: str) -> AfterValidator:
 class _Model(Section):
     inputs: list[Annotated[str, one_of(INPUT_NAMES, "input")]] | None = None
     """Measurements and groups, in place of the task's."""
+    earlier_hours: list[PositiveInt] = Field(default_factory=list)
+    """Also learn each stay's label from its inputs at those of these hours that precede the first prediction."""
 
 
 class LightGbm(_Model):

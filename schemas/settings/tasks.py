@@ -177,6 +177,9 @@ class TaskFile(Section):
             raise ValueError("training.serve: name one of the models that are trained")
         if self.by_differences and not self.label.ends_predictions:
             raise ValueError("models: `discount` needs a label of the kind `event` or `ventilation`")
+        earlier = [hour for model in self.trained.values() for hour in model.earlier_hours]
+        if earlier and (self.label.horizon_hours or self.label.kind == "recorded" or self.by_differences):
+            raise ValueError("models: `earlier_hours` needs a label that holds for the whole stay, and no `discount`")
         if not all(self.columns(name) for name in self.trained):
             raise ValueError("inputs: a model is left with none")
         return self

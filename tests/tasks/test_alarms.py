@@ -59,6 +59,9 @@ def test_the_threshold_is_the_highest_that_catches_enough_stays():
     assert choose_threshold(rows, Alarms(), SETTINGS) == 0.7
     assert choose_threshold(rows, Alarms(silence_hours=0), SETTINGS) == 0.8
     assert choose_threshold(rows, Alarms(), EvaluationSettings()) is None
+    easiest = pl.when(pl.col("encounter_id") == "0000").then(pl.lit("a reason"))
+    assert choose_threshold(rows.with_columns(excluded=easiest), Alarms(), SETTINGS) == 0.6
+    assert choose_threshold(rows.with_columns(excluded=pl.lit("a reason")), Alarms(), SETTINGS) == 0.7
 
 
 def random_stays(signal, hours=96, count=300):

@@ -78,6 +78,7 @@ def test_only_changes_to_labels_call_for_labelling_again():
         ("mortality", {"training": {"serve": "forest"}}, "training.serve"),
         ("mortality", {"models": {"net": {"kind": "network", "discount": 0.9}}}, "`discount` needs"),
         ("mortality", {"models": {"lightgbm": {"leafs": 3}}}, "no such key"),
+        ("mortality", {"label": {"horizon_hours": 9}}, "`earlier_hours` needs"),
         ("sepsis", {"label": {"event": {"matches": "("}}}, "not a regular expression"),
         ("sepsis", {"label": {"event": {"above": 0}}}, "carries text"),
     ],

@@ -6,7 +6,8 @@ from scipy.special import expit
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import roc_auc_score
 
-from lungcast.pipelines.tasks.cohort import thinned
+from lungcast.jobs.tasks.fitting import trial_of
+from lungcast.pipelines.tasks.cohort import thinned, with_earlier_hours
 from lungcast.pipelines.tasks.linear import ridge
 from lungcast.pipelines.tasks.models import Rows, choose_ensemble, fit_member, member, untrained, with_members
 from lungcast.pipelines.tasks.release import fine_tune, score
@@ -58,7 +59,9 @@ def test_every_kind_of_model_keeps_what_it_knew_and_learns_more_when_fine_tuned(
     assert min(aurocs(tuned, LACTATE).values()) > 0.7
     assert [model.name for model in tuned] == [*MODELS, "ensemble"]
     assert all(model.calibration["death"]["fitted"] and model.thresholds for model in tuned)
-    assert score(tuned, validation)["network"]["indeterminate"].null_count() == 0
+    familiar, strange = (Rows(local.frame, local.inputs * factor, local.columns) for factor in (1, 6))
+    assert score(tuned, familiar)["network"]["indeterminate"].mean() < 0.15
+    assert score(tuned, strange)["network"]["indeterminate"].mean() > 0.7
 
 
 def test_ridge_equals_scikit_learns():
@@ -82,3 +85,12 @@ def test_thinning_keeps_every_case(name, whole_stays):
     assert kept["label"].sum() == 20
     assert 1600 < kept.height < 2400
     assert (kept.group_by("encounter_id").len()["len"] == 10).all() == whole_stays
+
+
+def test_a_held_out_stay_is_not_learnt_from_at_an_earlier_hour_either():
+    own = task("mortality", times={"first_hour": 33})
+    rows = with_earlier_hours(pl.DataFrame({"fold": [0, 1], "hour": 33}).cast(pl.Int64), own).with_row_index("row")
+    plain, earlier = (trial_of(own, untrained(own, name), 0, rows) for name in ("lightgbm", "earlier_trees"))
+    assert rows[plain.train].select("fold", "hour").rows() == [(1, 33)]
+    assert rows[earlier.train].select("fold", "hour").rows() == [(1, 33), (1, 24), (1, 30)]
+    assert rows[earlier.validation].select("fold", "hour").rows() == [(0, 33)]

@@ -8,7 +8,7 @@ from lungcast.pipelines.tasks.models import fit_member, member, member_odds, unt
 from lungcast.pipelines.tasks.teaching import CENSORED, EVENT, GOES_ON, SEQUEL, SURVIVES, lessons
 from lungcast.pipelines.training.examples import Examples, Labelled
 from lungcast.pipelines.training.model import Trial
-from lungcast.pipelines.ventilation.conformal import indeterminate, trust_set
+from lungcast.pipelines.ventilation.conformal import distances, indeterminate, trust_set
 from lungcast.pipelines.ventilation.differences import lambda_returns
 from lungcast.pipelines.ventilation.explaining import relevance
 from lungcast.pipelines.ventilation.network import Network
@@ -94,10 +94,10 @@ def test_conformal_answers_follow_the_p_values_and_keep_their_level():
     fresh = draw(0, 4000)
 
     def p_values(label):
-        theirs, ours = (s @ sets[label]["centre"] / np.linalg.norm(s, axis=1) for s in (held_out[label], fresh))
-        return (1 + (theirs <= ours[:, None]).sum(1)) / 400
+        theirs, ours = (distances(states, sets[label]) for states in (held_out[label], fresh))
+        return (1 + (theirs >= ours[:, None]).sum(1)) / 400
 
     np.testing.assert_array_equal(indeterminate(fresh, sets), np.maximum(p_values(0), p_values(1)) <= 0.05)
     assert indeterminate(fresh, sets).mean() == pytest.approx(0.05, abs=3 * np.sqrt(0.05 * 0.95 / 399))
-    assert indeterminate(np.eye(8)[5] * 4 + rng.normal(size=(500, 8)), sets).mean() > 0.85
+    assert distances(fresh, sets[0]) == pytest.approx(np.linalg.norm(fresh - centres[0], axis=1), rel=0.2)
     assert trust_set(fresh, np.zeros(4000), held_out[0][:18], 0.05) is None
