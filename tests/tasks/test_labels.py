@@ -1,3 +1,6 @@
+import tomllib
+from pathlib import Path
+
 import pytest
 from hourly import at, chart, note, task
 
@@ -86,3 +89,9 @@ def test_only_changes_to_labels_call_for_labelling_again():
 def test_a_faulty_task_file_is_explained(name, changes, words):
     with pytest.raises(LungcastError, match=words):
         task(name, **changes)
+
+
+def test_the_manuals_example_is_a_task():
+    manual = (Path(__file__).parents[2] / "docs/tasks.md").read_text()
+    example = task("kidney", **tomllib.loads(manual.split("```toml")[1].split("```")[0]))
+    assert chart(note(20, "creatinine", 5)).by_hour(example) == {6: 1, 12: 1, 18: 1}

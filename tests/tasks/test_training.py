@@ -22,7 +22,7 @@ from lungcast.schemas.errors import LungcastError
 
 MOMENT = ["site", "encounter_id", "time"]
 FOLDS = """
-    training = { folds = 2, models = ["ventio", "lightgbm", "rox"], serve = "lightgbm" }
+    training = { full_folds = 2, models = ["ventio", "lightgbm", "rox"], serve = "lightgbm" }
     inputs = { history_of = ["heart_rate", "resp_rate"] }
     models.ventio = { epochs = 2, layers = [8], abstain = 0.1 }
     models.lightgbm = { rounds = 30, column_share = 1, leaf_rows = 20, learning_rate = 0.1 }
@@ -65,7 +65,7 @@ def trained(tmp_path_factory):
     for seed, (site, count) in enumerate({"north": 150, "south": 60}.items()):
         assert not backfill(lake, site, write_site(root / site, seed, count))
     write(lake.root, "tasks/ventilation.toml", FOLDS)
-    train(lake, "ventilation", test=["south"])
+    train(lake, "ventilation", test=["south"], full=True)
     return lake
 
 
@@ -85,6 +85,12 @@ def test_metrics_are_those_of_the_stored_predictions_and_labels(trained):
         assert (stored["n"], stored["value"]) == (own.height, pytest.approx(roc_auc_score(own["value"], own["score"])))
         assert 0.7 < stored["value"] < 1
     assert of(trained, "comparisons")["baseline"].unique().to_list() == ["lightgbm"]
+
+
+def test_the_folds_share_out_the_training_rows(trained):
+    counts = of(trained, "metrics").filter(model="ventio", metric="auroc")
+    n = {(split, subgroup): n for split, subgroup, n in counts.select("split", "subgroup", "n").rows()}
+    assert n["validation", "fold=1"] + n["validation", "fold=2"] == n["validation", "all"] == n["train", "all"]
 
 
 def test_the_input_that_gives_the_label_away_is_found_and_left_out(trained):
@@ -138,7 +144,7 @@ def test_a_new_site_cut_short_gets_the_same_scores_and_the_results_stand(trained
     after = of(trained, "metrics").drop("run_id")
     assert_frame_equal(after.filter(pl.col("split") != "external"), before, check_row_order=False)
     assert after.filter(split="external", subgroup="hospital=early", metric="auroc").height == 4
-    assert before.filter(split="validation", metric="policy_auroc").height == 4
+    assert before.filter(split="validation", subgroup="all", metric="policy_auroc").height == 4
 
 
 def test_a_users_file_is_labelled_and_trained_on_two_ranks(trained):
