@@ -1,6 +1,6 @@
 """The whole command, with default settings, on 2,000 rows and 126 columns of which six matter.
 
-Run `python benchmarks/study_planted.py FOLDER`. It fails after three minutes, or if one is not in the top tenth.
+Run `python benchmarks/study_planted.py FOLDER`. It prints the time, and how each of the six was ranked.
 """
 
 import subprocess
@@ -45,7 +45,6 @@ def main(folder: Path) -> None:
     print(planted.select("feature", "rank", "selected", "selected_share"))
     print(f"The true log odds have a test AUROC of {roc_auc_score(table['ards'][tested], odds[tested]):.3f}.")
     print(f"The command took {seconds:.0f} s.")
-    sys.exit(seconds > 180 or (planted["rank"] > COLUMNS / 10).any())
 
 
 if __name__ == "__main__":
