@@ -7,11 +7,11 @@ import polars as pl
 from ...schemas.codes import has_code
 from ...schemas.contract import TIME
 from ...schemas.settings.ards import TARGETS, LabelSettings
+from ..harmonise.versions import STANDS
 from .sirs import SIRS_CONCEPTS, sirs_score
 
 TASK = "ards"
 
-_STANDS = pl.col("superseded_time").is_null() & (pl.col("status") != "retracted")
 _POSITIVE = r"(?i)\b(pos|positive|detected|reactive|true|yes)\b|^\s*(\+|1)\s*$"
 _NEGATED = r"(?i)\b(no|not|non|none|neg|negative|false)\b"
 
@@ -21,7 +21,7 @@ def label_ards(
 ) -> pl.DataFrame:
     """The targets of each stay at its algotime, or at the fallback time if it has not reached one."""
     stays = _prediction_times(encounters, events, complete_through, settings)
-    standing = events.lazy().filter(_STANDS).select("encounter_id", "concept", "time", "value", "text", "unit")
+    standing = events.lazy().filter(STANDS).select("encounter_id", "concept", "time", "value", "text", "unit")
     codes = _codes(standing, settings).collect()
     septic = standing.join(codes.lazy().filter("sepsis"), on="encounter_id", how="semi")
     for facts in (codes, _desaturations(standing, stays, settings), _inflamed(septic)):

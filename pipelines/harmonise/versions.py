@@ -10,6 +10,9 @@ import polars as pl
 from .reasons import first_reason
 from .zones import instant, time_note
 
+# The versions that were never replaced or withdrawn. Labels rest on these.
+STANDS = pl.col("superseded_time").is_null() & (pl.col("status") != "retracted")
+
 _EVENT = ["encounter_id", "event_id", "same_concept", "same_time", "same_text"]
 _CONTENT = ["value", "concept", "time", "text", "bound", "unit", "dose", "dose_unit", "end_time"]
 _LONGEST_SILENCE = timedelta(days=180)

@@ -11,10 +11,11 @@ from ...schemas.settings import Settings
 from ...schemas.settings.study import StudySettings, SurgeryLabelSettings
 from ..evaluation.splits import named_sides
 from ..evaluation.subgroups import HOSPITAL, PATIENT
+from ..harmonise.versions import STANDS
 from ..study.cohort import hold_out_test
 from ..ventilation.episodes import INVASIVE
 from .inputs import surgery_inputs
-from .labels import STANDS, operations
+from .labels import operations
 
 # The first and the last two are not the paper's.
 EXCLUSIONS = {

@@ -8,11 +8,11 @@ from ...schemas.codes import has_code
 from ...schemas.contract import TIME
 from ...schemas.settings.study import SurgeryLabelSettings
 from ...schemas.tables.clinical import LABELS
+from ..harmonise.versions import STANDS
 from ..tasks.events import says
 from .oxygenation import CONCEPTS, readings
 
 TASK = "surgery"
-STANDS = pl.col("superseded_time").is_null() & (pl.col("status") != "retracted")
 
 _GRADES = {"oxygenation_criterion_met": 1, "moderate_or_severe": 2, "severe": 3}
 _COLUMNS = ["task", "encounter_id", "time", "target", "value", "onset_time"]

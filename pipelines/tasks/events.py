@@ -4,10 +4,10 @@ import polars as pl
 
 from ...schemas.codes import has_code
 from ...schemas.settings.tasks import Event
+from ..harmonise import versions
 
-# A label rests on the versions that were never replaced.
-_FINAL = pl.col("superseded_time").is_null() & (pl.col("status") != "retracted")
-STANDS, STANDS_UNDATED = _FINAL & pl.col("time").is_not_null(), _FINAL & pl.col("time").is_null()
+STANDS = versions.STANDS & pl.col("time").is_not_null()
+STANDS_UNDATED = versions.STANDS & pl.col("time").is_null()
 # An input may rest on any dated version, for as long as it stood.
 USABLE = (pl.col("status") != "retracted") & pl.col("time").is_not_null()
 
