@@ -14,7 +14,6 @@ from ...pipelines.surgery.inputs import CANDIDATES, ORGAN_SCORES, PAPER_FEATURES
 from ...pipelines.surgery.labels import TASK
 from ...schemas.errors import LungcastError
 from ...schemas.settings import Settings
-from ...schemas.settings.study import SelectionSettings, StudySettings
 from ...schemas.tables.clinical import EVENTS
 from ...schemas.tables.evaluation import COHORT_FLOW
 from ...schemas.tables.models import ENCOUNTER_SPLITS
@@ -30,17 +29,11 @@ from ..study.publishing import stage_findings
 from .scoring import SurgeryScorer
 from .stays import read_shard, read_stays
 
-# Every kind of model and every table, with less care for the last decimal.
-QUICK = StudySettings(
-    folds=3, trees=45, tuning=False, selection=SelectionSettings(forests=5, counting_trees=40, every_count_to=6)
-)
-
 _CASE = [*ROW, "hospital", "patient_id", "time", "target", "label", "split", "fold"]
 
 
-def train(run: Run, request: Request, study: StudySettings | None = None) -> None:
-    """`study` stands in for the lake's own [study] settings."""
-    snapshot, settings = run.lake.snapshot(), run.settings.model_copy(update={"study": study or run.settings.study})
+def train(run: Run, request: Request) -> None:
+    snapshot, settings = run.lake.snapshot(), run.settings
     stays, shards = read_stays(snapshot, settings.surgery.target), labelled_shards(snapshot, EVENTS)
     cohort, flow = _cohort(run, settings, request, stays, shards)
     done = run_study(cohort.where(pl.col("split").is_not_null()), settings, partial(run_tasks, run))
