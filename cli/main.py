@@ -10,6 +10,7 @@ from pathlib import Path
 
 import click
 
+from ..jobs.workers import collect_rarely
 from ..schemas.errors import describe
 from .shared import printable
 
@@ -33,8 +34,7 @@ for _module in pkgutil.iter_modules([str(Path(__file__).parent)]):
 
 
 def main(arguments: list[str] | None = None) -> None:
-    # At the default, a quarter of the time that Prefect and Great Expectations take to import goes to the collector.
-    gc.set_threshold(200_000, 50, 100)
+    collect_rarely()
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
@@ -45,5 +45,5 @@ def main(arguments: list[str] | None = None) -> None:
         click.echo("\n".join(map(printable, f"Error: {describe(error)}".splitlines())), err=True)
         sys.exit(1)
     finally:
-        # Python would spend seconds collecting those libraries' objects on its way out.
+        # Python would spend seconds collecting the libraries' objects on its way out.
         gc.freeze()

@@ -84,6 +84,8 @@ def _serve() -> str:
     from prefect.server.api.server import create_app
 
     listener = socket.create_server(("127.0.0.1", 0))
+    # Otherwise each reply waits 40 ms for an acknowledgement.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, True)
     server = uvicorn.Server(uvicorn.Config(create_app(ephemeral=True), log_level="critical", ws="auto"))
     thread = threading.Thread(target=server.run, args=([listener],), daemon=True)
     thread.start()

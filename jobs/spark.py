@@ -7,11 +7,13 @@ import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import suppress
+from functools import cache
+from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from ..schemas.errors import LungcastError, describe
 from ..schemas.settings import SparkSettings
-from . import progress
+from . import progress, workers
 from .java import check_java
 from .lake.run import Run, code_version
 
@@ -23,7 +25,7 @@ Result = TypeVar("Result")
 
 # Spark runs one task per core, so libraries that also took every core would only get in each other's way.
 _ONE_THREAD = ("POLARS_MAX_THREADS", "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "NUMBA_NUM_THREADS")
-_TASKS_PER_SLOT = 4
+_TASKS_PER_SLOT = 32
 _QUICK_START = "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC"
 _EXECUTOR_WAIT_SECONDS = 600
 
@@ -86,6 +88,7 @@ def _properties(settings: SparkSettings) -> dict[str, str]:
         "spark.ui.enabled": "false",
         "spark.ui.showConsoleProgress": "false",
         "spark.log.level": "ERROR",
+        "spark.python.daemon.module": workers.__name__,
         # The JVMs mostly schedule Python tasks, so starting soon matters more than their peak speed.
         "spark.driver.extraJavaOptions": _QUICK_START,
         "spark.executor.extraJavaOptions": _QUICK_START,
@@ -96,8 +99,17 @@ def _properties(settings: SparkSettings) -> dict[str, str]:
         properties |= {
             "spark.driver.memory": "3g",
             "spark.sql.shuffle.partitions": str(cores),
+            # Over TCP, each task would wait 40 ms for an acknowledgement.
+            "spark.python.unix.domain.socket.enabled": "true",
+            "spark.python.unix.domain.socket.dir": _socket_folder().name,
         }
     return properties | settings.config
+
+
+@cache
+def _socket_folder() -> TemporaryDirectory[str]:
+    """Closed to other users, since these sockets ask for no secret. $TMPDIR may be too long for a socket's path."""
+    return TemporaryDirectory(prefix="lungcast-", dir="/tmp", ignore_cleanup_errors=True)
 
 
 def _secret() -> dict[str, str]:
@@ -140,6 +152,7 @@ def run_tasks(run: Run, title: str, function: Callable[[Item], Result], items: S
             return LungcastError(describe(error))
         finally:
             done.add(1)
+            workers.freeze_libraries()
 
     results = []
     for result in watch(
