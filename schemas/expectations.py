@@ -19,6 +19,7 @@ from .contract import Column, Table
 REPEATED_KEYS = "_repeated_keys"
 
 _validating = threading.Lock()
+_answers: dict[str, tuple[bool, bool]] = {}
 
 Witness = dict[str, list[Any]]
 
@@ -106,12 +107,22 @@ def prepare_gates() -> None:
 
 def run_suite(checks: Sequence[Check], columns: dict[str, list[Any]]) -> list[Verdict]:
     """Validate the columns. A check that cannot run is broken, and does not take the others with it."""
+    questions = [_question(check, columns) for check in checks]
     # Great Expectations keeps the frame under test in its one context, where two threads would swap theirs.
     with _validating:
-        return _validate(checks, columns)
+        if new := {asked: check for asked, check in zip(questions, checks, strict=True) if asked not in _answers}:
+            _answers.update(zip(new, _validate(list(new.values()), columns), strict=True))
+    return [Verdict(check, *_answers[asked]) for asked, check in zip(questions, checks, strict=True)]
 
 
-def _validate(checks: Sequence[Check], columns: dict[str, list[Any]]) -> list[Verdict]:
+def _question(check: Check, columns: dict[str, list[Any]]) -> str:
+    """All that a verdict depends on. An expectation takes 3 ms, and many are the same for another column or site."""
+    values = columns.get(check.arguments["column"])
+    return repr((check.expectation, check.arguments | {"column": values and list(dict.fromkeys(values))}))
+
+
+def _validate(checks: Sequence[Check], columns: dict[str, list[Any]]) -> list[tuple[bool, bool]]:
+    """Whether each check succeeded, and whether it is broken."""
     source = _batch_source()
     import great_expectations as gx
     import pandas as pd
@@ -123,9 +134,7 @@ def _validate(checks: Sequence[Check], columns: dict[str, list[Any]]) -> list[Ve
     batch = source.get_batch({"dataframe": pd.DataFrame(columns)})
     results = batch.validate(gx.ExpectationSuite("gate", expectations), result_format="BOOLEAN_ONLY").results
     by_index = {result.expectation_config.meta["index"]: result for result in results}
-    return [
-        Verdict(check, bool(by_index[i].success), _raised(by_index[i].exception_info)) for i, check in enumerate(checks)
-    ]
+    return [(bool(by_index[i].success), _raised(by_index[i].exception_info)) for i in range(len(checks))]
 
 
 def _raised(info: dict[str, Any]) -> bool:
