@@ -159,12 +159,21 @@ def _chosen_rows(rows: pl.DataFrame, source: Source) -> pl.DataFrame:
 
 def _fields(rows: pl.DataFrame, source: Source) -> pl.DataFrame:
     fields = source.fields
-    log = rows.select(LINE, pl.col(EXTRA).alias("ragged"), *(field_expression(source, f).alias(f) for f in fields))
+    log = rows.select(LINE, pl.col(EXTRA).alias("ragged"), *(_typed_field(rows, source, f).alias(f) for f in fields))
     log = log.with_columns(_nulled(log[field]) for field in fields)
     if not isinstance(source, EventSource) or not source.wide:
         return log
     cells = (_cells(log, _nulled(rows[name]), column) for name, column in source.wide.items())
     return pl.concat(cells, how="vertical_relaxed")
+
+
+def _typed_field(rows: pl.DataFrame, source: Source, field: str) -> pl.Expr:
+    """A choice among columns of one kind of time need not go through text, which is slow to write and to read."""
+    origin = source.columns.get(field)
+    filled = rows.select(name for name in origin if rows[name].count()) if isinstance(origin, list) else pl.DataFrame()
+    if len(set(filled.dtypes)) == 1 and filled.dtypes[0] == pl.Datetime:
+        return pl.coalesce(filled.columns)
+    return field_expression(source, field)
 
 
 def _nulled(values: pl.Series) -> pl.Series:
