@@ -25,12 +25,13 @@ _NEXT_QUERY = (
 @lake_option
 def demo(lake: str, encounters: int) -> None:
     """Run the whole product on a simulated network of seven hospitals."""
-    from ..jobs.demo import check_demo_lake, stay_to_show
+    from ..jobs.demo import stay_to_show
     from ..jobs.lake.store import Lake
+    from ..jobs.load.registration import refuse_mixing
     from ..jobs.progress import step
 
     store = Lake.at(lake)
-    check_demo_lake(store)
+    refuse_mixing(store, simulated=True)
     problems = run_flow(store, "demo.demo", encounters)
     with step("Writing the report"):
         from ..jobs.report.writing import write_report

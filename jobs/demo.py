@@ -1,11 +1,8 @@
 """Filling a lake with simulated hospitals, and with settings that train on them in a few minutes."""
 
-from pathlib import Path
-
 import polars as pl
 import tomlkit
 
-from ..schemas.errors import LungcastError
 from ..schemas.tables.alerts import ALERTS
 from ..schemas.tables.clinical import ENCOUNTERS
 from .lake.store import Lake
@@ -37,14 +34,8 @@ _VENTILATION = {
 }
 
 
-def check_demo_lake(lake: Lake) -> None:
-    """Simulated patients must not mix with real ones, nor a model of them take a real one's place."""
-    if any(not Path(site.path).is_relative_to(_folder(lake)) for site in lake.settings().sites.values()):
-        raise LungcastError(f"{lake.root} already has sites of its own. Give the demo another --lake.")
-
-
 def register_simulated_sites(lake: Lake, encounters: int) -> None:
-    folders = simulate(_folder(lake), encounters, _HOSPITALS, _SEED, days=_DAYS, heart_centres=_HEART_CENTRES)
+    folders = simulate(lake.demo_folder, encounters, _HOSPITALS, _SEED, days=_DAYS, heart_centres=_HEART_CENTRES)
     for name, folder in folders.items():
         register(lake, name, describe_site(lake, name, folder))
 
@@ -63,7 +54,3 @@ def stay_to_show(lake: Lake) -> tuple[str, ...]:
     stays = pl.concat(lake.snapshot().scan(table).select("site", "encounter_id") for table in (ENCOUNTERS, ALERTS))
     most = stays.group_by("site", "encounter_id").len().top_k(1, by=["len", "encounter_id"])
     return next(most.drop("len").collect().iter_rows(), ())
-
-
-def _folder(lake: Lake) -> Path:
-    return lake.root / "simulated"

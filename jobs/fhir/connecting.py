@@ -12,6 +12,7 @@ from ...schemas.settings.loading import SiteSettings
 from ..lake import journal
 from ..lake.places import make_folder, replace_file
 from ..lake.store import Lake
+from ..load.registration import refuse_mixing
 from .keys import read_key
 
 
@@ -25,6 +26,7 @@ def connect_site(lake: Lake, name: str, site: SiteSettings, **options: Any) -> N
             "The server's files name patients, and neither pseudonyms nor `forget` reach them. Choose a folder outside "
             "the lake."
         )
+    refuse_mixing(lake, simulated=False)
     known = settings.fhir[name].model_dump() if name in settings.fhir else {}
     server = FhirSettings.parse(known | given, "the options")
     read_mapping(site)

@@ -50,6 +50,11 @@ class Lake:
     def snapshot_path(self) -> Path:
         return self.root / "snapshot.json"
 
+    @property
+    def demo_folder(self) -> Path:
+        """Where the demo keeps its simulated hospitals' files."""
+        return self.root / "simulated"
+
     def table_path(self, name: str) -> Path:
         return self.root / "tables" / name
 

@@ -27,6 +27,7 @@ def describe_site(lake: Lake, name: str, path: str | Path, **options: Any) -> Si
 
 def register(lake: Lake, name: str, site: SiteSettings) -> None:
     """Enter the site, unless its mapping is faulty or finds nothing in a folder that is new to the lake."""
+    refuse_mixing(lake, simulated=_is_simulated(lake, site))
     mapping, known = read_mapping(site), lake.settings().sites.get(name)
     if not discover(place(site.path), mapping) and not (known and known.path == site.path):
         patterns = dict.fromkeys(pattern for source in mapping.sources for pattern in source.files)
@@ -36,3 +37,14 @@ def register(lake: Lake, name: str, site: SiteSettings) -> None:
     journal.prepare(lake)
     with lake.editing_settings() as document:
         document.setdefault("sites", tomlkit.table(is_super_table=True))[name] = site.model_dump(exclude_defaults=True)
+
+
+def refuse_mixing(lake: Lake, *, simulated: bool) -> None:
+    """The demo's patients must not train a model with real ones, nor the demo's models score them."""
+    if any(_is_simulated(lake, site) != simulated for site in lake.settings().sites.values()):
+        holds = "already has sites of its own. Give the demo" if simulated else "is the demo's. Give other data"
+        raise LungcastError(f"The lake at {lake.root} {holds} another --lake.")
+
+
+def _is_simulated(lake: Lake, site: SiteSettings) -> bool:
+    return site.path.startswith(f"{lake.demo_folder}/")

@@ -165,6 +165,15 @@ def test_the_demo_keeps_out_of_a_lake_with_real_sites(night):
         call(night[0], "demo")
 
 
+def test_a_real_site_keeps_out_of_the_demos_lake(lake, folder):
+    for place in (lake.demo_folder / "alder", folder):
+        write(place, "events.csv", EVENTS)
+    register(lake, "alder", describe_site(lake, "alder", lake.demo_folder / "alder"))
+    with pytest.raises(LungcastError, match="is the demo's"):
+        call(folder.parent, "backfill", "north", str(folder))
+    assert list(lake.settings().sites) == ["alder"]
+
+
 def test_a_dry_run_suggests_a_mapping_and_makes_no_lake(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     rows = ["e1,2024-03-01 10:30,Serum Creatinine (enz),1,mg/dL", "e1,2024-03-01 10:30,glucose,6.1,mg/dL"]
