@@ -29,7 +29,8 @@ def connect(context: click.Context, lake: str, site: str, folder: str, **options
     from ..jobs.load.registration import describe_site
 
     loading = {name: options.pop(name) for name in ("timezone", "mapping", "pseudonyms")}
-    connect_site(Lake.at(lake), site, describe_site(Lake.at(lake), site, folder, format="fhir", **loading), **options)
+    store = Lake.at(lake)
+    connect_site(store, site, describe_site(store, site, folder, format="fhir", **loading), **options)
     context.invoke(backfill, lake=lake, site=site, path=folder)
 
 

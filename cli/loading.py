@@ -38,13 +38,14 @@ def backfill(
     period = (first.date() if first else date.min, last.date() if last else date.max)
     if period[0] > period[1]:
         raise click.BadParameter("--from is after --to.")
-    settings = describe_site(Lake.at(lake), site, path, **options)
+    store = Lake.at(lake)
+    settings = describe_site(store, site, path, **options)
     if dry_run:
         from .survey import print_survey
 
-        print_survey(site, settings, Lake.at(lake).settings().load)
+        print_survey(site, settings, store.settings().load)
         return
-    register(Lake.at(lake), site, settings)
+    register(store, site, settings)
     _run(lake, "backfill", site, period if first or last else None, show=site)
 
 
@@ -101,11 +102,11 @@ def forget(lake: str, site: str, patient: str) -> None:
     every table.
     """
     from ..jobs.forgetting import patient_digest
-    from ..jobs.lake.store import Lake
 
-    _run(lake, "forget", site, patient_digest(Lake.at(lake), site, patient))
+    store = existing_lake(lake)
+    fail_on(run_flow(store, "loading.forget", site, patient_digest(store, site, patient)))
     click.echo("The patient is erased from the lake, and will be kept out if their rows are sent again.")
-    click.echo(f"The files in {printable(Lake.at(lake).settings().sites[site].path)} are as they were.")
+    click.echo(f"The files in {printable(store.settings().sites[site].path)} are as they were.")
 
 
 @click.command()

@@ -34,11 +34,12 @@ def sql(lake: str, query: str | None, format: str, as_of: str | None) -> None:
     from ..jobs.lake.store import Lake
     from ..jobs.query import plain_errors, snapshot_as_of
 
-    answer = partial(_answer, Lake.at(lake), as_of, format)
+    store = Lake.at(lake)
+    answer = partial(_answer, store, as_of, format)
     if query is not None:
         answer(query)
     elif sys.stdin.isatty():
-        _shell(answer, list(snapshot_as_of(Lake.at(lake), as_of).versions))
+        _shell(answer, list(snapshot_as_of(store, as_of).versions))
     else:
         with plain_errors():
             statements = duckdb.extract_statements(sys.stdin.buffer.read().decode("utf-8-sig"))

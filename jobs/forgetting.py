@@ -37,7 +37,9 @@ def forget(run: Run, site_name: str, digest: str) -> None:
         linked = site.mapping.linked
     digests = set(run.lake.snapshot().read(FORGOTTEN, site=site_name).filter(kind="encounter_id")["digest"])
     is_gone = partial(_is_gone, digests, run.lake.snapshot().salt, linked)
-    on_executor(run, f"{site_name}: erase results", partial(_without_results, run, site_name, is_gone)).commit()
+    change = Change(run, site_name)
+    change.include(on_executor(run, f"{site_name}: erase results", partial(_without_results, run, site_name, is_gone)))
+    change.commit()
     remove_folder(run.lake.root / "tensors")
     maintain(run, keep_days=0)
 

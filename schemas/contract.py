@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Literal
+from typing import Any, Literal
 
 import polars as pl
 
@@ -43,6 +43,10 @@ class Table:
     @cached_property
     def schema(self) -> pl.Schema:
         return pl.Schema({column.name: _DTYPES[column.kind] for column in self.columns})
+
+    @cached_property
+    def arrow_schema(self) -> Any:
+        return self.empty().to_arrow().schema
 
     def empty(self) -> pl.DataFrame:
         return pl.DataFrame(schema=self.schema)

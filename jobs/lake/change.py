@@ -21,7 +21,7 @@ Rows = pl.DataFrame | Sequence[DataFile]
 class Change:
     """Rows are a frame, or the files that tasks wrote with `write_rows` or `write_batches`.
 
-    A task can stage a change and return it, for the driver to add to and commit.
+    A task can stage a change and return it, for the driver to `include` in its own.
     """
 
     def __init__(self, run: Run, site: str | None = None) -> None:

@@ -48,8 +48,7 @@ def write_batches(lake: Lake, table: Table, batches: Iterable[pl.DataFrame]) -> 
     relative = "/".join([*folders, f"{uuid.uuid4().hex}.parquet"])
     path = lake.table_path(table.name) / relative
     make_folder(path.parent)
-    rows, witnesses = 0, []
-    schema = table.empty().to_arrow().schema
+    rows, witnesses, schema = 0, [], table.arrow_schema
     with path.open("wb") as out, pq.ParquetWriter(out, schema, store_schema=False, **_encodings(table)) as writer:
         for batch in chain([first], filled):
             writer.write_table(batch.to_arrow())

@@ -7,11 +7,8 @@ from pathlib import Path
 
 import polars as pl
 
-from .places import make_folder
+from .interim import write_interim
 from .store import scan_parquet
-
-# Rows that are sorted by shard can then be read back a shard at a time.
-_GROUP_ROWS = 32_768
 
 
 @dataclass(frozen=True)
@@ -23,10 +20,8 @@ class Held:
 
     @classmethod
     def of(cls, scratch: Path, rows: pl.DataFrame) -> "Held":
-        make_folder(scratch)
         path = scratch / f"{uuid.uuid4().hex}.parquet"
-        with path.open("wb") as file:
-            rows.write_parquet(file, compression="lz4", row_group_size=_GROUP_ROWS)
+        write_interim(path, rows, by_range=True)
         return cls((str(path),), rows.height)
 
     @classmethod

@@ -56,7 +56,7 @@ def _refuse_foreign_folder(root: Path) -> None:
 
 
 def _create(lake: Lake, table: Table) -> int:
-    plain = table.empty().to_arrow().schema
+    plain = table.arrow_schema
     fields = [plain.field(column.name).with_metadata({"comment": column.comment}) for column in table.columns]
     delta = DeltaTable.create(
         str(lake.table_path(table.name)),

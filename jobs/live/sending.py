@@ -75,7 +75,9 @@ def send_site(run: Run, site: str) -> None:
         settings = run.lake.settings()
         live = settings.live.get(site) or LiveSettings()
         work = partial(_send_round, run, snapshot, site, live, _speaking(snapshot, settings, site), total.faulted)
-        change, outcome = on_executor(run, f"{site}: send", work)
+        staged, outcome = on_executor(run, f"{site}: send", work)
+        change = Change(run, site)
+        change.include(staged)
         change.commit()
         total.counts["pending"] = 0
         total = _Round(total.counts + outcome.counts, outcome.fault or total.fault, total.faulted | outcome.faulted)

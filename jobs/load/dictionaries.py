@@ -12,12 +12,10 @@ from ...pipelines.fingerprint import fingerprint
 from ...pipelines.sources.dictionaries import QUESTION, answered, entries_in
 from ...schemas.errors import UnreadableFileError
 from ...schemas.mapping import Mapping
+from ..lake.interim import scan_interim, write_interim
 from ..lake.store import scan_parquet
 from ..spark import on_executor, run_tasks
-from .parts import read_part, write_part
 from .site import Site, SourceFile, Store
-
-_GROUP_ROWS = 65_536
 
 
 @dataclass(frozen=True)
@@ -49,13 +47,13 @@ def store_entries(site: Site, files: list[SourceFile]) -> None:
 def _store(store: Store, mapping: Mapping, recipe: str, item: tuple[str, str]) -> list[str]:
     name, part = item
     try:
-        entries = entries_in(read_part(store.raw(part)).collect(), name, mapping)
+        entries = entries_in(scan_interim(store.raw(part)).collect(), name, mapping)
     except UnreadableFileError:
         # Harmonising the part meets the same fault, and reports it.
         return []
     if entries.is_empty():
         return []
-    write_part(store.harmonised(f"{part}.entries", recipe), entries, _GROUP_ROWS)
+    write_interim(store.harmonised(f"{part}.entries", recipe), entries, by_range=True)
     return [f"{part}.entries"]
 
 

@@ -12,7 +12,7 @@ from ...pipelines.harmonise.retractions import RETRACTIONS
 from ...schemas.contract import TIME
 from ...schemas.tables.clinical import ENCOUNTERS, REJECTED_EVENTS
 from ..lake.change import Change
-from .parts import read_part, write_part
+from ..lake.interim import scan_interim, write_interim
 from .site import Site, SourceFile
 
 _ROWS = {
@@ -65,11 +65,11 @@ def resolve(site: Site) -> Resolution:
     origin = fingerprint([(part, file.recipe, file.status, file.periods) for file, part in parts], site.name)
     kept = [site.run.scratch / f"{origin}.{name}.parquet" for name in ("encounters", "rows")]
     if kept[-1].exists():
-        encounters, rows = (read_part(path).collect() for path in kept)
+        encounters, rows = (scan_interim(path).collect() for path in kept)
     else:
         encounters, rows = _resolve(site, [_rows(site, file, part) for file, part in parts])
         for path, frame in zip(kept, (encounters, rows), strict=True):
-            write_part(path, frame, None)
+            write_interim(path, frame, by_range=False)
     return Resolution(encounters, rows, site.snapshot.read(ENCOUNTERS, site=site.name))
 
 
@@ -85,7 +85,7 @@ def _resolve(site: Site, parts: list[pl.LazyFrame]) -> tuple[pl.DataFrame, pl.Da
 def _rows(site: Site, file: SourceFile, part: str) -> pl.LazyFrame:
     day, admitted = pl.col("admit_time").dt.date(), file.status == "admitted"
     asked_for = pl.any_horizontal(day.is_between(*period) for period in file.periods) if file.periods else pl.lit(True)
-    return read_part(site.store.harmonised(part, file.recipe)).with_columns(
+    return scan_interim(site.store.harmonised(part, file.recipe)).with_columns(
         part=pl.lit(part),
         file=pl.lit(file.file),
         file_id=pl.lit(file.file_id),

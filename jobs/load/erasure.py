@@ -10,8 +10,9 @@ from ...schemas.errors import UnreadableFileError
 from ...schemas.mapping import Mapping
 from ...schemas.tables.provenance import FORGOTTEN
 from ..lake.change import Change
+from ..lake.interim import scan_interim
 from ..spark import run_tasks
-from .parts import read_part, write_raw
+from .parts import write_raw
 from .site import Site, SourceFile, Store
 
 
@@ -68,7 +69,7 @@ def _encounters_in(
     store: Store, mapping: Mapping, patients: set[str], encounters: set[str], salt: str, item: tuple[str, str]
 ) -> set[str]:
     name, part = item
-    rows = read_part(store.raw(part)).collect()
+    rows = scan_interim(store.raw(part)).collect()
     try:
         return encounters_of(rows, sources_in(rows, name, mapping), patients, encounters, salt)
     except UnreadableFileError:
@@ -77,7 +78,7 @@ def _encounters_in(
 
 def _names_patient(store: Store, mapping: Mapping, digest: str, salt: str, item: tuple[str, str]) -> bool:
     name, part = item
-    rows = read_part(store.raw(part)).collect()
+    rows = scan_interim(store.raw(part)).collect()
     try:
         return names_patient(rows, sources_in(rows, name, mapping), {digest}, salt)
     except UnreadableFileError:
@@ -89,7 +90,7 @@ def _cleared(
 ) -> str | None:
     """The part, or a copy without the rows. None where the mapping cannot tell whose they are, so none may be kept."""
     name, part = item
-    rows = read_part(store.raw(part)).collect()
+    rows = scan_interim(store.raw(part)).collect()
     sources = sources_in(rows, name, mapping)
     try:
         kept = without(rows, sources, patients, encounters, salt) if mapping.sources_of(name) else None

@@ -1,7 +1,6 @@
 """The tasks that store a source file as parts, and harmonise a part."""
 
 import hashlib
-import io
 import time
 import uuid
 from dataclasses import dataclass, field
@@ -19,15 +18,13 @@ from ...pipelines.sources.layout import sources_in
 from ...schemas.errors import UnreadableFileError
 from ...schemas.mapping import Mapping
 from ..lake.held import Held
-from ..lake.places import replace_file
+from ..lake.interim import scan_interim, write_interim
 from ..lake.store import scan_parquet
 from .discovery import Sighting, members, sight
 from .site import Store
 
 # A file that stops in mid-line and has been still for this long is taken to be whole.
 _SETTLE_SECONDS = 2
-# Small row groups let a shard's task read little more of a part than its own encounters.
-_GROUP_ROWS = 32_768
 
 
 @dataclass(frozen=True)
@@ -123,17 +120,13 @@ def _content_id(paths: list[Path], length: int = 2**62, *, named: bool = False) 
 
 def write_raw(store: Store, rows: pl.DataFrame) -> str:
     part = uuid.uuid4().hex
-    write_part(store.raw(part), rows, None)
+    write_interim(store.raw(part), rows, by_range=False)
     return part
-
-
-def read_part(path: Path) -> pl.LazyFrame:
-    return scan_parquet([str(path)])
 
 
 def harmonise_part(how: Harmoniser, item: tuple[str, str]) -> Harmonised:
     file_name, part = item
-    raw = read_part(how.store.raw(part)).collect()
+    raw = scan_interim(how.store.raw(part)).collect()
     try:
         questions = questions_in(raw, file_name, how.mapping)
         answers = answered(questions, [scan_parquet(how.entries)] if how.entries else [])
@@ -145,15 +138,8 @@ def harmonise_part(how: Harmoniser, item: tuple[str, str]) -> Harmonised:
         # Under a new name, so that what is committed stays whole until this replaces it.
         part, written = f"{part}.{how.edition}", written | {"answers": answers}
     for kind, rows in written.items():
-        write_part(how.store.harmonised(f"{part}.{kind}", how.recipe), rows, _GROUP_ROWS)
+        write_interim(how.store.harmonised(f"{part}.{kind}", how.recipe), rows, by_range=True)
     events = None
     if "events" in found:
         events = Held.of(how.scratch, spans(found["events"]).with_columns(part=pl.lit(f"{part}.events")))
     return Harmonised([f"{part}.{kind}" for kind in written], profile_block(raw, found), events)
-
-
-def write_part(path: Path, rows: pl.DataFrame, group_rows: int | None) -> None:
-    # Written through Python, so that a full disk is an OSError like any other.
-    content = io.BytesIO()
-    rows.write_parquet(content, compression="lz4", statistics=bool(group_rows), row_group_size=group_rows)
-    replace_file(path, content.getvalue())

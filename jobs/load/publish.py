@@ -23,7 +23,7 @@ _SHARDS_PER_COMMIT = 256
 
 @dataclass(frozen=True)
 class _Settled:
-    change: Change
+    staged: Change
     complete_through: datetime | None
     encounters: Held
     open_shards: list[int]
@@ -40,11 +40,12 @@ def publish(site: Site) -> None:
     results = {work.shard: result for work, result in zip(works, found, strict=True)}
     entries = [result.entries for result in found if result.entries]
     settled = on_executor(site.run, f"{site.name}: index", partial(_settle, site, list(results), entries))
-    change = settled.change
+    change = Change(site.run, site.name)
+    change.include(settled.staged)
     for table in (EVENTS, REJECTED_EVENTS):
         files = [file for result in found for file in result.files[table.name]]
         change.replace(table, files, site=site.name, shard=list(results))
-    _stage_derived(site, settled, results)
+    _stage_derived(site, change, settled, results)
     site.derived_with = site.derived_with or derived_with(site.run.settings)
     site.stage_state(change)
     change.commit()
@@ -99,7 +100,7 @@ def _settle(site: Site, shards: list[int], entries: list[Held]) -> _Settled:
     return _Settled(change, index.select(pl.col("last_known_time").max()).item(), held, open_shards)
 
 
-def _stage_derived(site: Site, settled: _Settled, results: dict[int, ShardResult]) -> None:
+def _stage_derived(site: Site, change: Change, settled: _Settled, results: dict[int, ShardResult]) -> None:
     """Open stays end at the site's "complete through" time, so their shards wait until that is known, and follow it."""
     moved = settled.open_shards if settled.complete_through != site.complete_through else []
     site.complete_through = settled.complete_through
@@ -111,4 +112,4 @@ def _stage_derived(site: Site, settled: _Settled, results: dict[int, ShardResult
     done = {shard: result.files for shard, result in results.items() if shard not in waiting}
     deriver = Deriver.of(site, DERIVED)
     done |= deriver.run_on(site, settled.encounters.paths, files_by_shard(site, EVENTS, moved) | waiting)
-    deriver.stage(site, settled.change, done)
+    deriver.stage(site, change, done)

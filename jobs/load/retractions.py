@@ -8,9 +8,9 @@ import polars as pl
 from ...pipelines.harmonise.retractions import RETRACTIONS, is_among
 from ...schemas.tables.provenance import ENCOUNTER_FILES
 from ..lake.held import Held
+from ..lake.interim import scan_interim
 from ..spark import on_executor, run_tasks
 from .encounters import resolve
-from .parts import read_part
 from .site import Site
 
 
@@ -34,5 +34,5 @@ def _changes(site: Site) -> tuple[Held, Held]:
 
 
 def _holding(scratch: Path, retracted: Held, part: Path) -> Held:
-    rows = read_part(part).filter(is_among(retracted.read()["event_id"]))
+    rows = scan_interim(part).filter(is_among(retracted.read()["event_id"]))
     return Held.of(scratch, rows.select("encounter_id").unique().collect())

@@ -14,9 +14,9 @@ from ...schemas.tables.clinical import EVENTS, REJECTED_EVENTS
 from ...schemas.tables.provenance import ENCOUNTER_FILES
 from ..lake.files import write_batches
 from ..lake.held import Held
+from ..lake.interim import scan_interim
 from ..lake.store import scan_files
 from .derive import Deriver, Written
-from .parts import read_part
 from .site import Store
 
 
@@ -86,7 +86,7 @@ def _stored_rows(store: Store, parts: list[Part], stale: pl.Series) -> pl.DataFr
     encounter = pl.col("encounter_id")
     in_range = encounter.is_between(pl.lit(stale.min()), pl.lit(stale.max()))
     scans = [
-        read_part(store.harmonised(part.name, part.recipe))
+        scan_interim(store.harmonised(part.name, part.recipe))
         .filter(in_range, encounter.is_in(stale.implode()))
         .with_columns(
             part=pl.lit(part.name), file=pl.lit(part.file), file_id=pl.lit(part.file_id), admitted=part.admitted
@@ -100,7 +100,7 @@ def _with_rows(store: Store, rejected: pl.DataFrame) -> pl.DataFrame:
     """A row that was sound by itself, and is rejected only beside others, has to be fetched as it came."""
     lacking = pl.col("row").is_null()
     fetched = [
-        rows.drop("row").join(as_they_came(read_part(store.raw(part)).collect(), rows["line"]), on="line")
+        rows.drop("row").join(as_they_came(scan_interim(store.raw(part)).collect(), rows["line"]), on="line")
         for (part,), rows in rejected.filter(lacking).partition_by("part", as_dict=True).items()
     ]
     return pl.concat([rejected.filter(~lacking), *fetched], how="diagonal")
