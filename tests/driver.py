@@ -1,4 +1,4 @@
-"""A guard on the jobs of models: patients' rows must not pass through Spark's driver, which is this process.
+"""A guard on every job: patients' rows must not pass through Spark's driver, which is this process.
 
 Executors are other processes, so nothing here reaches them. Tests may read what they like outside a job.
 """
@@ -19,18 +19,19 @@ from lungcast.jobs.models.tensors import Tensors
 from lungcast.schemas.tables import TABLES
 
 IDS = {"encounter_id", "patient_id"}
-GUARDED = tuple(
-    str(Path(jobs.__file__).parent / name) for name in ("models", "ards", "surgery", "tasks", "control", "study")
+JOBS = str(Path(jobs.__file__).parent)
+# The driver may ask these two for shard numbers and totals. What it collects from them is searched for ids.
+_CLOSED = "|".join(
+    name for name, table in TABLES.items() if IDS & set(table.schema) and name not in ("encounters", "encounter_files")
 )
-_CLOSED = "|".join(name for name, table in TABLES.items() if IDS & set(table.schema))
-_PLACES = re.compile(rf"/(tables/({_CLOSED})|scratch|tensors)/")
+_PLACES = re.compile(rf"/(tables/({_CLOSED})|files|scratch|tensors)/")
 
 
 def in_a_job():
     """Commands that only read, such as `predict`, have no run."""
     frame = inspect.currentframe()
     while frame := frame.f_back:
-        if frame.f_code.co_filename.startswith(GUARDED) and isinstance(frame.f_locals.get("run"), Run):
+        if frame.f_code.co_filename.startswith(JOBS) and isinstance(frame.f_locals.get("run"), Run):
             return True
     return False
 
@@ -82,9 +83,16 @@ def guard(patch):
             result.collect = lambda: search(found := collect(), "a task's result") or found
         return result
 
+    def collected(frame, *arguments, plain=pl.LazyFrame.collect, **options):
+        rows = plain(frame, *arguments, **options)
+        if isinstance(rows, pl.DataFrame) and IDS & set(rows.columns) and rows.height and in_a_job():
+            refuse("ids in a frame")
+        return rows
+
     for name in ("scan_parquet", "read_parquet"):
         before(pl, name, reading)
     for kind in (Kept, Tensors):
         before(kind, "read", lambda held, *_: refuse(f"a read of {type(held).__name__}"))
     before(SparkContext, "parallelize", lambda _, items, *__: search(items, "a task's item"))
+    patch.setattr(pl.LazyFrame, "collect", collected)
     patch.setattr(RDD, "map", mapped)

@@ -46,6 +46,8 @@ def test_a_step_that_reads_on_the_driver_fails_the_test(run, monkeypatch):
         once(run, "test", len, remote.hold(run.scratch, ROWS))
     with pytest.raises(pytest.fail.Exception, match="a read of tables/labels"):
         once(run, "test", scan_files, LABELS, [f"{run.lake.table_path('labels')}/any.parquet"])
+    with pytest.raises(pytest.fail.Exception, match="ids in a frame"):
+        once(run, "test", lambda: ROWS.lazy().collect().height)
 
 
 def test_a_kept_file_that_was_swapped_is_not_unpickled(tmp_path):
