@@ -3,14 +3,12 @@
 Run `python benchmarks/ards_paper_size.py FOLDER [ENCOUNTERS]`. A lake that is already in FOLDER is used again.
 """
 
-import os
-import subprocess
 import sys
-import time
 from pathlib import Path
 
 import polars as pl
 from sklearn.metrics import roc_auc_score
+from timing import lungcast
 
 from lungcast.jobs.lake.store import Lake
 from lungcast.jobs.load.registration import describe_site, register
@@ -21,24 +19,19 @@ from lungcast.schemas.tables.clinical import LABELS
 from lungcast.schemas.tables.models import PREDICTIONS
 
 
-def lungcast(lake: Lake, *arguments: str) -> None:
-    subprocess.run([sys.executable, "-m", "lungcast.cli", *arguments, "--lake", lake.root], check=True)
-
-
 def simulated_lake(folder: Path, encounters: int) -> Lake:
     lake = Lake.at(folder / "lake")
     if not lake.snapshot_path.exists():
         for site, files in simulate(folder / "sites", encounters, 7, 1).items():
             register(lake, site, describe_site(lake, site, files))
-        lungcast(lake, "nightly")
+        lungcast(lake.root, "nightly")
     return lake
 
 
 def main(folder: Path, encounters: int = 40_703) -> None:
     lake = simulated_lake(folder, encounters)
-    start = time.perf_counter()
-    lungcast(lake, "train", "ards")
-    print(f"\nTrained in {time.perf_counter() - start:.0f} s, at a load average of {os.getloadavg()[1]:.1f}.")
+    seconds = lungcast(lake.root, "train", "ards")
+    print(f"\nTrained in {seconds:.0f} s.")
 
     snapshot, version = lake.snapshot(), Summary.read(lake, "ards").version
     tested = snapshot.read(PREDICTIONS, task="ards", version=version).filter(split="test", target="ards_5")

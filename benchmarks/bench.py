@@ -13,19 +13,17 @@ physionet  both challenges from $LUNGCAST_TEST_DATA, and their bins beside Polar
 import argparse
 import os
 import shutil
-import sys
 import tempfile
 from pathlib import Path
 
 import polars as pl
 from plain_logs import DATA, LABS, VITALS, clif_files, raw_log
 from polars.testing import assert_frame_equal
-from timing import Timing, contest, watch
+from timing import LUNGCAST, Timing, contest, watch
 
 from lungcast.jobs.lake.store import Lake
 from lungcast.schemas.tables import TABLES
 
-LUNGCAST = [sys.executable, "-m", "lungcast.cli"]
 CHECKED_AT_ONCE = 20_000
 
 

@@ -10,7 +10,6 @@ The workers run in mount namespaces without the driver's folders, which takes ro
 import argparse
 import os
 import subprocess
-import sys
 import tempfile
 import time
 from collections.abc import Callable
@@ -22,7 +21,9 @@ import httpx
 import polars as pl
 import psutil
 from polars.testing import assert_frame_equal
+from timing import LUNGCAST
 
+from lungcast.jobs import workers
 from lungcast.jobs.lake.places import replace_file
 from lungcast.jobs.lake.store import Lake
 from lungcast.jobs.load.registration import describe_site, register
@@ -46,7 +47,7 @@ PROVENANCE = ("run_id", "state", "loaded_time", "changed_time", "created_time", 
 
 
 def lungcast(environment: dict[str, str], *arguments: str) -> subprocess.Popen[bytes]:
-    command = [sys.executable, "-m", "lungcast.cli", *arguments]
+    command = [*LUNGCAST, *arguments]
     return subprocess.Popen(command, env=environment, cwd=environment["TMPDIR"], stdout=subprocess.DEVNULL)
 
 
@@ -90,7 +91,7 @@ class Cluster:
         worker = psutil.Process(int((self.state / "spark-worker-1.pid").read_text()))
         victims = [worker, *worker.children(recursive=True)]
         commands = [process.as_dict(["cmdline"])["cmdline"] or [] for process in victims]
-        assert any("pyspark.daemon" in command for command in commands), "The worker had no tasks."
+        assert any(workers.__name__ in command for command in commands), "The worker had no tasks."
         for process in victims:
             with suppress(psutil.NoSuchProcess):
                 process.kill()

@@ -11,7 +11,6 @@ import random
 import shutil
 import signal
 import subprocess
-import sys
 import tempfile
 import time
 from collections import Counter
@@ -20,6 +19,7 @@ from pathlib import Path
 import polars as pl
 from deltalake import DeltaTable
 from polars.testing import assert_frame_equal
+from timing import LUNGCAST
 
 from lungcast.jobs.lake.store import Lake
 from lungcast.jobs.simulate import simulate
@@ -45,7 +45,7 @@ class Trial:
 
     def start(self, backfill: bool) -> subprocess.Popen[str]:
         arguments = ["backfill", "north", str(self.site)] if backfill else ["nightly"]
-        command = [sys.executable, "-m", "lungcast.cli", *arguments, "--lake", str(self.lake)]
+        command = [*LUNGCAST, *arguments, "--lake", str(self.lake)]
         pipes = {"stdout": subprocess.DEVNULL, "stderr": subprocess.PIPE}
         return subprocess.Popen(command, text=True, start_new_session=True, **pipes)
 

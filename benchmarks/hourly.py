@@ -23,6 +23,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 import psutil
+from timing import LUNGCAST
 
 from lungcast.jobs.control.watching import review
 from lungcast.jobs.lake.store import Lake
@@ -142,7 +143,7 @@ def timed_cycle(root: Path) -> None:
         threading.Thread(target=server.serve_forever, daemon=True).start()
         port = f"port = {server.server_address[1]},"
         lake.settings_path.write_text(lake.settings_path.read_text().replace("port = 1,", port))
-        seconds, processor = timed([sys.executable, "-m", "lungcast.cli", "hourly", "--lake", str(lake.root)])
+        seconds, processor = timed([*LUNGCAST, "hourly", "--lake", str(lake.root)])
         server.shutdown()
     after = lake.snapshot().files(EVENTS, site="ward")
     rewritten = after.join(before, on="path", how="anti")

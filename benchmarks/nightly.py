@@ -7,13 +7,12 @@ the open ones and their discharges. Corrections to old stays, chosen at random, 
 """
 
 import argparse
-import subprocess
-import sys
 import tempfile
 import time
 from pathlib import Path
 
 import polars as pl
+from timing import lungcast
 
 from lungcast.flows import loading
 from lungcast.flows.engine import launch
@@ -83,9 +82,7 @@ def main() -> None:
         night = timed_night(lake, "big", site)
         after = lake.snapshot().files(EVENTS)
 
-        start = time.perf_counter()
-        subprocess.run([sys.executable, "-m", "lungcast.cli", "nightly", "--lake", lake.root], check=True)
-        idle = time.perf_counter() - start
+        idle = lungcast(lake.root, "nightly")
 
     rewritten = after.join(before, on="path", how="anti").height
     print(f"Full load: {before['rows'].sum():,} events in {full:.1f} s, start-up aside")

@@ -8,7 +8,8 @@ import sys
 from pathlib import Path
 
 import polars as pl
-from physionet_shared import loaded, lungcast, paired, show, show_cross_validation, tested, untuned_lightgbm
+from physionet_shared import loaded, paired, show, show_cross_validation, tested, untuned_lightgbm
+from timing import lungcast
 
 from lungcast.jobs.running import running
 
@@ -20,7 +21,7 @@ GAP = (pl.col("onset_time") - pl.col("time") >= pl.duration(hours=2)).fill_null(
 def main(data: Path, folder: Path, task: str) -> None:
     sites = {name: [data / f"set-{name}.tar.gz", data / f"Outcomes-{name}.txt"] for name in "ab"}
     lake = loaded(folder, "physionet2012", sites)
-    lungcast(lake, "train", task, "--train", "a", "--test", "b")
+    lungcast(lake.root, "train", task, "--train", "a", "--test", "b")
     show_cross_validation(lake, task, "auroc", "auprc")
 
     with running(lake, "benchmark") as run:

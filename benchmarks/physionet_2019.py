@@ -7,7 +7,8 @@ import sys
 from pathlib import Path
 
 import tomlkit
-from physionet_shared import loaded, lungcast, show_cross_validation
+from physionet_shared import loaded, show_cross_validation
+from timing import lungcast
 
 
 def main(data: Path, folder: Path) -> None:
@@ -15,7 +16,7 @@ def main(data: Path, folder: Path) -> None:
     settings = tomlkit.parse(lake.settings_path.read_text())
     # With so small a share, no patient is set aside as a test split.
     lake.settings_path.write_text(tomlkit.dumps(settings | {"evaluation": {"test_share": 1e-12}}))
-    lungcast(lake, "train", "sepsis", "--train", "A,B")
+    lungcast(lake.root, "train", "sepsis", "--train", "A,B")
     show_cross_validation(lake, "sepsis", "utility", "auroc", "auprc")
 
 

@@ -1,12 +1,11 @@
 """What the two PhysioNet benchmarks share."""
 
 import shutil
-import subprocess
-import sys
 from pathlib import Path
 
 import polars as pl
 from lightgbm import LGBMClassifier
+from timing import lungcast
 
 from lungcast.jobs.lake.run import Run
 from lungcast.jobs.lake.store import Lake, Snapshot
@@ -23,10 +22,6 @@ from lungcast.schemas.tables.models import PREDICTIONS
 SETTINGS = EvaluationSettings()
 
 
-def lungcast(lake: Lake, *arguments: str | Path) -> None:
-    subprocess.run([sys.executable, "-m", "lungcast.cli", *arguments, "--lake", lake.root], check=True)
-
-
 def loaded(folder: Path, format: str, sites: dict[str, list[Path]]) -> Lake:
     """A lake with a site for each set. One that is already in the folder is used again."""
     lake = Lake.at(folder / "lake")
@@ -35,7 +30,7 @@ def loaded(folder: Path, format: str, sites: dict[str, list[Path]]) -> Lake:
             (folder / site).mkdir(parents=True, exist_ok=True)
             for file in files:
                 shutil.copyfile(file, folder / site / file.name)
-            lungcast(lake, "backfill", site, folder / site, "--format", format)
+            lungcast(lake.root, "backfill", site, folder / site, "--format", format)
     return lake
 
 

@@ -4,15 +4,12 @@ python benchmarks/report_speed.py DEMO_LAKE FOLDER [--million-events 100]
 """
 
 import argparse
-import resource
 import shutil
-import subprocess
-import sys
-import time
 from datetime import timedelta
 from pathlib import Path
 
 import polars as pl
+from timing import LUNGCAST, watch
 
 from lungcast.jobs.demo import stay_to_show
 from lungcast.jobs.lake.change import Change
@@ -46,18 +43,10 @@ def grow(lake: Lake, events: float) -> None:
             change.commit()
 
 
-def timed(lake: Lake, *arguments: str) -> str:
-    before, start = resource.getrusage(resource.RUSAGE_CHILDREN), time.perf_counter()
-    command = [sys.executable, "-m", "lungcast.cli", *arguments, "--lake", str(lake.root)]
-    subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
-    after = resource.getrusage(resource.RUSAGE_CHILDREN)
-    cpu = after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
-    return f"{arguments[0]} {time.perf_counter() - start:.1f} s ({cpu:.1f} s of processor)"
-
-
 def show(lake: Lake, stay: tuple[str, str]) -> None:
     events, sites = (lake.snapshot().files(TABLES[name])["rows"].sum() for name in ("events", "sites"))
-    print(f"{events:,} events at {sites} sites: {timed(lake, 'report')}; {timed(lake, 'explain', *stay)}", flush=True)
+    report, explain = (watch([*LUNGCAST, *words, "--lake", lake.root])[0] for words in (["report"], ["explain", *stay]))
+    print(f"{events:,} events at {sites} sites: report {report:.1f} s, explain {explain:.1f} s", flush=True)
 
 
 if __name__ == "__main__":

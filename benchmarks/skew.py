@@ -6,14 +6,13 @@ Each night has about as many events, so skew that stalled a run would show as a 
 """
 
 import argparse
-import sys
 import tempfile
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 import polars as pl
 from plain_logs import stays
-from timing import watch
+from timing import LUNGCAST, watch
 
 from lungcast.jobs.lake.store import Lake
 from lungcast.jobs.load.registration import describe_site, register
@@ -50,7 +49,7 @@ def night(title: str, sites: list[Log]) -> None:
             encounters.write_csv(folder / "encounters.csv")
             events.write_csv(folder / "events.csv")
             register(lake, folder.name, describe_site(lake, folder.name, folder))
-        seconds, gigabytes = watch([sys.executable, "-m", "lungcast.cli", "nightly", "--lake", lake.root])
+        seconds, gigabytes = watch([*LUNGCAST, "nightly", "--lake", lake.root])
         count = lake.snapshot().files(EVENTS)["rows"].sum()
     print(f"{title:40} {count:>10,} events {seconds:6.1f} s {gigabytes:4.1f} GB", flush=True)
 

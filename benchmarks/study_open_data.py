@@ -4,12 +4,12 @@ python benchmarks/study_open_data.py infarction MI.data.gz FOLDER
 python benchmarks/study_open_data.py physionet FOLDER_WITH_SET_A_AND_B FOLDER
 """
 
-import subprocess
 import sys
 from datetime import timedelta
 from pathlib import Path
 
 import polars as pl
+from timing import lungcast
 
 from lungcast.jobs.lake.store import Lake
 from lungcast.pipelines.surgery.oxygenation import readings
@@ -20,16 +20,12 @@ AFTER_ADMISSION, COMPLICATIONS, OEDEMA = [93, 94, 95, *range(100, 106)], range(1
 PREDICTED = pl.col("icu_admit_time") + timedelta(hours=6)
 
 
-def lungcast(folder: Path, *arguments: str | Path) -> None:
-    subprocess.run([sys.executable, "-m", "lungcast.cli", *arguments, "--lake", folder / "lake"], check=True)
-
-
 def infarction(source: Path, folder: Path) -> None:
     """Pulmonary oedema after myocardial infarction, from what is known at admission."""
     names = [{1: "id", OEDEMA: "oedema"}.get(number, f"column_{number}") for number in range(1, 125)]
     pl.read_csv(source, has_header=False, infer_schema=False, new_columns=names).write_csv(folder / "infarction.csv")
     later = ",".join(f"column_{number}" for number in (*AFTER_ADMISSION, *COMPLICATIONS) if number != OEDEMA)
-    lungcast(folder, "study", folder / "infarction.csv", "--outcome", "oedema", "--ignore", later)
+    lungcast(folder / "lake", "study", folder / "infarction.csv", "--outcome", "oedema", "--ignore", later)
 
 
 def physionet(source: Path, folder: Path) -> None:
@@ -37,12 +33,14 @@ def physionet(source: Path, folder: Path) -> None:
     for name in "ab":
         (folder / name).mkdir()
         (folder / name / f"set-{name}.tar.gz").symlink_to(source.resolve() / f"set-{name}.tar.gz")
-        lungcast(folder, "backfill", name, folder / name, "--format", "physionet2012")
+        lungcast(folder / "lake", "backfill", name, folder / name, "--format", "physionet2012")
         at_hour_6(Lake.at(folder / "lake"), name).write_csv(folder / f"{name}.csv")
     options = ["--outcome", "criterion_met", "--external", folder / "b.csv", "--compare", "pf_ratio_alone"]
-    lungcast(folder, "study", folder / "a.csv", *options)
+    lungcast(folder / "lake", "study", folder / "a.csv", *options)
     pairs = "comparisons JOIN models USING (task, model, version) WHERE serving AND baseline = 'pf_ratio_alone'"
-    lungcast(folder, "sql", f"SELECT comparisons.split, difference, low, high, p FROM {pairs} AND metric = 'auroc'")
+    lungcast(
+        folder / "lake", "sql", f"SELECT comparisons.split, difference, low, high, p FROM {pairs} AND metric = 'auroc'"
+    )
 
 
 def at_hour_6(lake: Lake, site: str) -> pl.DataFrame:

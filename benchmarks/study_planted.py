@@ -3,14 +3,13 @@
 Run `python benchmarks/study_planted.py FOLDER`. It prints the time, and how each of the six was ranked.
 """
 
-import subprocess
 import sys
-import time
 from pathlib import Path
 
 import numpy as np
 import polars as pl
 from sklearn.metrics import roc_auc_score
+from timing import lungcast
 
 from lungcast.jobs.lake.store import Lake
 from lungcast.schemas.tables.models import PREDICTIONS
@@ -36,10 +35,8 @@ def main(folder: Path) -> None:
     folder.mkdir(parents=True)
     table, odds = planted_table()
     table.write_csv(folder / "planted.csv")
-    command = ["study", folder / "planted.csv", "--outcome", "ards", "--lake", folder / "lake"]
-    start = time.perf_counter()
-    subprocess.run([sys.executable, "-m", "lungcast.cli", *command], check=True)
-    seconds, snapshot = time.perf_counter() - start, Lake.at(folder / "lake").snapshot()
+    seconds = lungcast(folder / "lake", "study", folder / "planted.csv", "--outcome", "ards")
+    snapshot = Lake.at(folder / "lake").snapshot()
     planted = snapshot.read(STUDY_FEATURES).filter(pl.col("feature").str.starts_with("planted")).sort("rank")
     tested = snapshot.read(PREDICTIONS).filter(split="test", model="logistic")["encounter_id"].cast(pl.Int64) - 1
     print(planted.select("feature", "rank", "selected", "selected_share"))

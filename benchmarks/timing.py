@@ -1,4 +1,4 @@
-"""Timing a command, with the peak memory of its whole process tree."""
+"""Running a command, and timing it with the peak memory of its whole process tree."""
 
 import json
 import subprocess
@@ -11,6 +11,8 @@ from pathlib import Path
 
 import psutil
 
+LUNGCAST = [sys.executable, "-m", "lungcast.cli"]
+
 
 @dataclass(frozen=True)
 class Timing:
@@ -19,6 +21,13 @@ class Timing:
     cold: float
     warm: float
     gigabytes: float
+
+
+def lungcast(lake: Path, *arguments: object) -> float:
+    """Run the command where it can be seen, and return its seconds."""
+    start = time.perf_counter()
+    subprocess.run([*LUNGCAST, *map(str, arguments), "--lake", lake], check=True)
+    return time.perf_counter() - start
 
 
 def watch(command: list[object], folder: Path | None = None) -> tuple[float, float]:

@@ -1,6 +1,6 @@
 """Race paper A's network, on two ranks reading from Petastorm, against a stock loop on two threads.
 
-Run `python benchmarks/training.py FOLDER [SEEDS [EPOCHS]]`. Examples that are already in FOLDER are used again.
+Run `python benchmarks/training.py [FOLDER [SEEDS [EPOCHS]]]`. Examples that are already in FOLDER are used again.
 Lungcast's clock includes reading and the stock loop's does not. Neither includes imports or starting processes.
 """
 
@@ -12,6 +12,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 import torch
+from plain_logs import DATA
 from training_data import simulated
 from training_stock import Lap, compare, our_laps, stock_laps, trial_of
 
@@ -75,4 +76,4 @@ def main(folder: Path, seeds: int = 3, epochs: int = 3) -> None:
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]), *map(int, sys.argv[2:]))
+    main(Path(sys.argv[1]) if sys.argv[1:] else DATA / "training", *map(int, sys.argv[2:]))

@@ -3,7 +3,7 @@
 
 WITH judged AS (
     SELECT task, target, site, hospital, date_trunc('month', time::TIMESTAMP)::DATE AS month, patient_id, score,
-        value AS label
+        value::TINYINT AS label
     FROM (FROM predictions WHERE mode = 'retrospective' AND split IN ('test', 'external'))
     SEMI JOIN serving_models USING (task, site, version, model)
     JOIN labels USING (task, site, encounter_id, time, target)
