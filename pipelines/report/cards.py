@@ -111,13 +111,9 @@ def _settings(settings: Mapping[str, Any]) -> str:
 def _setting(value: Any) -> str:
     if isinstance(value, list):
         return " / ".join(map(_setting, value))
-    return (
-        f"{value:.3g}"
-        if isinstance(value, float)
-        else ("yes" if value else "no")
-        if isinstance(value, bool)
-        else str(value)
-    )
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    return f"{value:.3g}" if isinstance(value, float) else str(value)
 
 
 def _sizes(found: Findings) -> str:

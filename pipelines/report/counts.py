@@ -9,7 +9,7 @@ import math
 from dataclasses import dataclass
 
 SMALLEST = 10
-WITHHELD = "\N{EN DASH}"
+WITHHELD = THROUGH = "\N{EN DASH}"
 _CLOSE = 6  # Percentage points.
 
 
@@ -58,4 +58,4 @@ class Counts:
         if self.enough(part, whole - part) and high - low <= _CLOSE:
             return f"{share:.1f}%" if share < 10 else f"{share:.0f}%"
         low, high = math.floor(low), math.ceil(high)
-        return f"≤{high}%" if not low else f"≥{low}%" if high == 100 else f"{low}{WITHHELD}{high}%"
+        return f"≤{high}%" if not low else f"≥{low}%" if high == 100 else f"{low}{THROUGH}{high}%"

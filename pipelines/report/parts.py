@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from ...schemas.concepts import CONCEPTS
-from .counts import WITHHELD
+from .counts import THROUGH, WITHHELD
 
 Row = Mapping[str, Any]
 Estimate = tuple[float, float, float]
@@ -120,11 +120,11 @@ def written(found: Estimate | None, form: str = ".2f") -> str:
     if found is None:
         return WITHHELD
     value, low, high = (format(part, form.replace(".", "z.")).replace("-", "\N{MINUS SIGN}") for part in found)
-    return f"{value} ({low}{' to ' if found[1] < 0 or '+' in form else WITHHELD}{high})"
+    return f"{value} ({low}{' to ' if found[1] < 0 or '+' in form else THROUGH}{high})"
 
 
 def spread(row: Row) -> str:
-    return f"{number(row['median'])} ({number(row['p25'])}{' to ' if row['p25'] < 0 else WITHHELD}{number(row['p75'])})"
+    return f"{number(row['median'])} ({number(row['p25'])}{' to ' if row['p25'] < 0 else THROUGH}{number(row['p75'])})"
 
 
 def unit_of(concept: str) -> str:
