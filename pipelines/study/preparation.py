@@ -10,6 +10,7 @@ _MOST_LEVELS = 30
 # A rarer level teaches nothing, and its text could point to a patient.
 FEWEST_PATIENTS = 5
 _ROUNDS = 5
+_LEAST_KNOWN = 0.5
 _PREDICTORS = 25
 _RIDGE = 20
 _LARGEST = 1e30
@@ -83,6 +84,9 @@ class Imputer:
         return np.nan_to_num((x.clip(self.low, self.high) - self.mean) / self.scale)
 
     def _learn(self, z: np.ndarray, column: int, known: np.ndarray) -> None:
+        # Filled from the others, a column that is mostly empty would be ranked on their merit, under its own name.
+        if known.mean() < _LEAST_KNOWN:
+            return
         others, own = z[np.ix_(known, self.predictors[column])], z[known, column]
         centre = others.mean(axis=0)
         others -= centre

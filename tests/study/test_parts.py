@@ -108,6 +108,14 @@ def test_imputation_is_as_close_to_the_truth_as_scikit_learns():
     assert Imputer.fit(x[:600]).complete(x[600:601]) == pytest.approx(ours[:1])
 
 
+def test_a_column_that_is_mostly_empty_does_not_become_a_copy_of_the_others():
+    x = np.random.default_rng(0).normal(size=(200, 1)).repeat(3, axis=1)
+    x[120:, 1] = x[80:, 2] = np.nan
+    filled = Imputer.fit(x).complete(x)[120:]
+    assert np.corrcoef(filled[:, 0], filled[:, 1])[0, 1] > 0.95
+    assert filled[:, 2] == pytest.approx(x[:80, 2].mean(), abs=0.01)
+
+
 def test_a_level_that_few_patients_have_is_not_stored():
     inputs = pl.DataFrame({"ward": ["a"] * 20 + ["b"] * 20 + ["Mr Smith's room"] * 10})
     assert Preparation.fit(inputs, ["ward"], np.minimum(np.arange(50), 40)).levels == {"ward": ["b", "a"]}
