@@ -53,13 +53,10 @@ def clifpy_hourly() -> Work:
 
 
 def _lungcast(*arguments: object) -> None:
-    from lungcast.cli.main import main
+    from lungcast.cli.main import run
 
-    try:
-        main(list(map(str, arguments)))
-    except SystemExit as ending:
-        if ending.code:
-            raise
+    if status := run(list(map(str, arguments))):
+        sys.exit(status)
 
 
 def _spark():  # noqa: ANN202

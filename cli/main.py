@@ -1,6 +1,6 @@
 """The lungcast command. Each command imports what it needs only when it runs, so that help and queries are quick."""
 
-import gc
+import atexit
 import io
 import os
 import pkgutil
@@ -33,17 +33,32 @@ for _module in pkgutil.iter_modules([str(Path(__file__).parent)]):
             lungcast.add_command(_command)
 
 
-def main(arguments: list[str] | None = None) -> None:
+def main() -> None:
+    status = 1
+    # Registered first, so it runs after every library's own handler.
+    atexit.register(lambda: _leave(status))
+    status = run(sys.argv[1:])
+    sys.exit(status)
+
+
+def run(arguments: list[str]) -> int:
+    """Run a command, and return its exit status."""
     collect_rarely()
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
         lungcast(arguments)
+    except SystemExit as ending:
+        return int(ending.code or 0)
     except Exception as error:
         if os.environ.get("LUNGCAST_DEBUG"):
             raise
         click.echo("\n".join(map(printable, f"Error: {describe(error)}".splitlines())), err=True)
-        sys.exit(1)
-    finally:
-        # Python would spend seconds collecting the libraries' objects on its way out.
-        gc.freeze()
+    return 1
+
+
+def _leave(status: int) -> None:
+    """Skip Python's teardown. It takes seconds, and now and then a library's thread crashes a run that succeeded."""
+    sys.stdout.flush()
+    sys.stderr.flush()
+    os._exit(status)
