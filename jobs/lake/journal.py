@@ -19,6 +19,7 @@ from deltalake.transaction import AddAction
 
 from ...schemas.contract import Table
 from ...schemas.errors import LungcastError
+from ...schemas.settings.loading import MOST_KEPT_DAYS
 from ...schemas.tables import TABLES
 from .files import DataFile
 from .locks import check_leases
@@ -65,8 +66,12 @@ def _create(lake: Lake, table: Table) -> int:
         partition_by=list(table.partitions),
         name=table.name,
         description=f"One row per {table.grain}.",
-        # Statistics would copy ids and values into the log, where erasing a patient cannot reach them.
-        configuration={"delta.dataSkippingNumIndexedCols": "0"},
+        configuration={
+            # Statistics would copy ids and values into the log, where erasing a patient cannot reach them.
+            "delta.dataSkippingNumIndexedCols": "0",
+            # By default the log forgets after a week when a file was replaced, and it would be vacuumed too soon.
+            "delta.deletedFileRetentionDuration": f"interval {MOST_KEPT_DAYS} days",
+        },
     )
     return delta.version()
 

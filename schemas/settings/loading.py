@@ -7,6 +7,9 @@ from pydantic import AfterValidator, Field, PositiveInt
 
 from .section import Section
 
+# As long as Delta keeps its log.
+MOST_KEPT_DAYS = 30
+
 Format = Literal["log", "eicu", "mimic4", "physionet2012", "physionet2019", "fhir", "omop", "meds", "clif"]
 
 
@@ -45,7 +48,7 @@ class LoadSettings(Section):
     """Longer stays, and measurements further than this from admission, are rejected."""
     max_rejected_share: float = Field(default=0.5, ge=0, le=1)
     """A file with a larger share of rejected rows is held."""
-    keep_versions_days: int = Field(default=7, ge=0)
+    keep_versions_days: int = Field(default=7, ge=0, le=MOST_KEPT_DAYS)
     """How long `maintain` keeps earlier versions of the tables."""
     webhook: str | None = Field(default=None, pattern="^https?://")
     """A URL that is sent the problems of a run, as JSON. $LUNGCAST_WEBHOOK keeps a secret one out of this file."""
