@@ -54,7 +54,10 @@ def clifpy_hourly() -> Work:
 
 def _lungcast(*arguments: object) -> None:
     from lungcast.cli.main import run
+    from lungcast.schemas import expectations
 
+    # A second run on the same data would otherwise find every gate's verdict remembered.
+    expectations._answers.clear()
     if status := run(list(map(str, arguments))):
         sys.exit(status)
 

@@ -72,12 +72,11 @@ def witness(table: Table, rows: pl.DataFrame) -> Witness:
         if column.choices:
             found[column.name] = rows[column.name].unique().to_list()
         elif column.low is not None or column.high is not None:
-            # Most cells of the bins are null, and the extremes are found sooner without them.
-            values = rows[column.name].drop_nulls()
+            values = rows[column.name]
             # NaN is in no range, but Great Expectations would take it for a null and skip it.
             top: Any = values.nan_max() if column.kind == "float" else values.max()
             found[column.name] = [values.min(), top if top == top else float("-inf")]
-            found[column.name] += [None] * (len(values) < rows.height)
+            found[column.name] += [None] * values.has_nulls()
         elif column.required:
             found[column.name] = [None if rows[column.name].has_nulls() else True]
     if table.key:

@@ -12,8 +12,13 @@ import pyarrow.parquet as pq
 
 from ...schemas.contract import Table
 from ...schemas.expectations import Witness, witness
+from ...schemas.tables.clinical import ENCOUNTERS
 from .places import flush_to_disk, make_folder
 from .store import Lake
+
+# A site's encounters are one file in the order of their shards, of which a task reads only its own.
+_GROUP_ROWS = 8192
+_PAGE_ROWS = 65_536
 
 
 @dataclass(frozen=True)
@@ -51,7 +56,7 @@ def write_batches(lake: Lake, table: Table, batches: Iterable[pl.DataFrame]) -> 
     rows, witnesses, schema = 0, [], table.arrow_schema
     with path.open("wb") as out, pq.ParquetWriter(out, schema, store_schema=False, **_encodings(table)) as writer:
         for batch in chain([first], filled):
-            writer.write_table(batch.to_arrow())
+            writer.write_table(batch.to_arrow(), _GROUP_ROWS if table.name == ENCOUNTERS.name else None)
             rows += batch.height
             witnesses.append(witness(table, batch))
     flush_to_disk(path)
@@ -64,4 +69,7 @@ def _encodings(table: Table) -> dict[str, Any]:
         "write_statistics": [column.name for column in table.columns if column.required or column.kind == "time"],
         # Dictionaries of numbers would make the bins a third smaller, and take half as long again to write.
         "use_dictionary": [column.name for column in table.columns if column.kind == "text"],
+        # Most pages of the bins would hold little but their own overhead.
+        "max_rows_per_page": _PAGE_ROWS,
+        "write_batch_size": _PAGE_ROWS,
     }
