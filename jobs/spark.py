@@ -89,6 +89,8 @@ def _properties(settings: SparkSettings) -> dict[str, str]:
         "spark.ui.showConsoleProgress": "false",
         "spark.log.level": "ERROR",
         "spark.python.daemon.module": workers.__name__,
+        # Otherwise a user's own statistics.py, in the folder where the command runs, would stand in for Python's.
+        "spark.executorEnv.PYTHONSAFEPATH": "1",
         # The JVMs mostly schedule Python tasks, so starting soon matters more than their peak speed.
         "spark.driver.extraJavaOptions": _QUICK_START,
         "spark.executor.extraJavaOptions": _QUICK_START,

@@ -61,6 +61,7 @@ def night(tmp_path_factory):
     server.posts = []
     threading.Thread(target=server.serve_forever, daemon=True).start()
     write(root, "hook/sitecustomize.py", WATCH_CONNECTIONS)
+    write(root, "numba.py", "raise SystemError('Spark took a file of the user for a library.')")
     environment = os.environ | {
         "PREFECT_HOME": str(root / "prefect"),
         "PYTHONPATH": str(root / "hook"),
