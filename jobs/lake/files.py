@@ -69,7 +69,7 @@ def _encodings(table: Table) -> dict[str, Any]:
         "write_statistics": [column.name for column in table.columns if column.required or column.kind == "time"],
         # Dictionaries of numbers would make the bins a third smaller, and take half as long again to write.
         "use_dictionary": [column.name for column in table.columns if column.kind == "text"],
-        # Most pages of the bins would hold little but their own overhead.
+        # With one page for each column of a batch, the bins are written a tenth sooner.
         "max_rows_per_page": _PAGE_ROWS,
         "write_batch_size": _PAGE_ROWS,
     }

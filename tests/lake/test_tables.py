@@ -99,7 +99,11 @@ def test_a_lake_of_a_later_format_or_a_folder_of_other_data_is_refused(lake, tmp
         journal.prepare(Lake.at(tmp_path / "other"))
 
 
-def test_a_misspelt_setting_is_an_error(lake):
-    write(lake.root, "lungcast.toml", "[load]\nshard_event = 5\n")
-    with pytest.raises(LungcastError, match=r"load\.shard_event: there is no such key"):
+@pytest.mark.parametrize(
+    ("line", "words"),
+    [("shard_event = 5", r"load\.shard_event: there is no such key"), ("keep_versions_days = 31", "equal to 30")],
+)
+def test_a_misspelt_or_impossible_setting_is_an_error(lake, line, words):
+    write(lake.root, "lungcast.toml", f"[load]\n{line}\n")
+    with pytest.raises(LungcastError, match=words):
         lake.settings()
