@@ -5,7 +5,7 @@ from functools import partial
 import polars as pl
 
 from ...pipelines.gates.files import Measure, history_measures, judge, own_measures
-from ...pipelines.gates.profile import Share, clock_against_stays, combine
+from ...pipelines.gates.profile import Profile, Share, clock_against_stays, combine
 from ...pipelines.harmonise.index import count_fates, reindexed
 from ...schemas.errors import LungcastError
 from ...schemas.tables.provenance import ENCOUNTER_FILES, FATES
@@ -13,7 +13,7 @@ from .. import progress
 from ..lake.change import Change
 from ..lake.held import Held
 from ..spark import on_executor, run_tasks
-from .dictionaries import Dictionaries, answered_differently, store_entries
+from .dictionaries import Dictionaries, answered_differently, store_entries, unchecked
 from .encounters import Resolution, resolve
 from .erasure import erase
 from .intake import set_status
@@ -39,14 +39,17 @@ def admit(site: Site, completions: dict[str, str] | None = None) -> None:
     erase(site, change)
     pending = out_of_date(site)
     store_entries(site, pending)
-    revised = answered_differently(site)
-    spans = _harmonise(site, pending + revised)
+    history = combine(file.profile for file in site.files.values() if file.status == "admitted")
+    everything = Dictionaries.of(site, with_held=True)
+    judged = pending + answered_differently(site, unchecked(site, held=True), everything)
+    spans = _harmonise(site, judged, everything)
     _refuse_harmful_replay(site, replayed)
-    candidates = [file for file in pending + revised if file.status == "held"]
-    rejudged = [file for file in revised if file.status == "admitted" and not file.released]
-    for file in rejudged:
+    candidates = [file for file in judged if file.status == "held"]
+    for file in candidates:
         _decide(change, file, _own_measures(site, file))
-    _gate(site, change, candidates, spans)
+    revised, respans = _revise(site, change, but=judged)
+    spans |= respans
+    _gate_clocks_and_units(site, change, candidates, spans, history)
     for old in [old for new, old in (completions or {}).items() if site.files[new].status == "admitted"]:
         set_status(site.files[old], "replaced")
     touched = touched_by_retractions(site)
@@ -62,7 +65,7 @@ def admit(site: Site, completions: dict[str, str] | None = None) -> None:
             "rejected_events has their rows."
         )
     site.run.problems += [
-        f"{site.name}: {file.file} is held. {file.reason}" for file in candidates + rejudged if file.status == "held"
+        f"{site.name}: {file.file} is held. {file.reason}" for file in candidates + revised if file.status == "held"
     ]
 
 
@@ -74,10 +77,9 @@ def _point_out_unused(site: Site, files: list[SourceFile]) -> None:
             progress.say(f"{site.name}: no row of {file.file} is mapped. `backfill --dry-run` lists its names.")
 
 
-def _harmonise(site: Site, files: list[SourceFile]) -> dict[str, Held]:
+def _harmonise(site: Site, files: list[SourceFile], dictionaries: Dictionaries) -> dict[str, Held]:
     """Harmonise the files' parts, and return the spans of the encounters in each file's events."""
-    dictionaries, spans = Dictionaries.of(site), {}
-    items = [(file.file, part) for file in files for part in file.parts]
+    items, spans = [(file.file, part) for file in files for part in file.parts], {}
     how = Harmoniser(site.store, site.run.scratch, site.mapping, site.recipe, dictionaries.paths, dictionaries.edition)
     results = iter(run_tasks(site.run, f"{site.name}: harmonise", partial(harmonise_part, how), items))
     for file in files:
@@ -108,11 +110,21 @@ def _refuse_harmful_replay(site: Site, replayed: list[SourceFile]) -> None:
             )
 
 
-def _gate(site: Site, change: Change, candidates: list[SourceFile], spans: dict[str, Held]) -> None:
-    """Admit the files that pass."""
-    history = combine(file.profile for file in site.files.values() if file.status == "admitted")
-    for file in candidates:
-        _decide(change, file, _own_measures(site, file))
+def _revise(site: Site, change: Change, but: list[SourceFile]) -> tuple[list[SourceFile], dict[str, Held]]:
+    """Harmonise again the admitted files to which the admitted dictionaries now give other answers."""
+    dictionaries, left_out = Dictionaries.of(site, with_held=False), {file.file_id for file in but}
+    earlier = [file for file in unchecked(site, held=False) if file.file_id not in left_out]
+    revised = answered_differently(site, earlier, dictionaries)
+    spans = _harmonise(site, revised, dictionaries)
+    if dictionaries == Dictionaries.of(site, with_held=True):
+        for file in [file for file in revised if not file.released]:
+            _decide(change, file, _own_measures(site, file))
+    return revised, spans
+
+
+def _gate_clocks_and_units(
+    site: Site, change: Change, candidates: list[SourceFile], spans: dict[str, Held], history: Profile
+) -> None:
     clocks = on_executor(site.run, f"{site.name}: check clocks", partial(_clocks, site, spans)) if spans else {}
     for file_id, clock in clocks.items():
         file = site.files[file_id]

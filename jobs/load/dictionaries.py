@@ -20,14 +20,19 @@ from .site import Site, SourceFile, Store
 
 @dataclass(frozen=True)
 class Dictionaries:
-    """The `paths` of the entries of a site's live files."""
+    """The `paths` of some of a site's entries."""
 
     paths: list[str]
     edition: str
 
     @classmethod
-    def of(cls, site: Site) -> "Dictionaries":
-        stored = sorted((part, file.recipe) for file in site.files.values() for part in file.named("entries"))
+    def of(cls, site: Site, *, with_held: bool) -> "Dictionaries":
+        """A file is judged with the entries of held files, its own among them, and is published without those.
+
+        So no verdict depends on another, and nothing that a held file says reaches the tables.
+        """
+        files = [file for file in site.files.values() if with_held or file.status == "admitted"]
+        stored = sorted((part, file.recipe) for file in files for part in file.named("entries"))
         return cls([str(site.store.harmonised(*entry)) for entry in stored], fingerprint(stored))
 
 
@@ -57,15 +62,15 @@ def _store(store: Store, mapping: Mapping, recipe: str, item: tuple[str, str]) -
     return [f"{part}.entries"]
 
 
-def unchecked(site: Site) -> list[SourceFile]:
-    """The files whose answers came from another edition of the dictionaries."""
-    edition = Dictionaries.of(site).edition
-    return [file for file in site.files.values() if file.edition != edition and file.named("answers")]
+def unchecked(site: Site, *, held: bool) -> list[SourceFile]:
+    """The held files, or the admitted ones, whose answers came from another edition of the dictionaries."""
+    edition = Dictionaries.of(site, with_held=held).edition
+    files = [file for file in site.files.values() if (file.status == "held") == held]
+    return [file for file in files if file.edition != edition and file.named("answers")]
 
 
-def answered_differently(site: Site) -> list[SourceFile]:
-    """Of those, the ones to harmonise again. The others are marked as checked."""
-    files, dictionaries = unchecked(site), Dictionaries.of(site)
+def answered_differently(site: Site, files: list[SourceFile], dictionaries: Dictionaries) -> list[SourceFile]:
+    """Of `unchecked` files, the ones to harmonise again. The others are marked as checked."""
     if not files:
         return []
     paths = {

@@ -23,7 +23,8 @@ def catch_up(run: Run, name: str, sightings: list[Sighting], period: Period | No
         with locked_site(run, name) as site:
             sightings = unread(site, sightings)
             batch = first_batch(site, sightings)
-            if batch or out_of_date(site) or due_for_erasure(site) or unchecked(site):
+            outdated = out_of_date(site) or unchecked(site, held=False) or unchecked(site, held=True)
+            if batch or outdated or due_for_erasure(site):
                 admit(site, take_in_files(site, batch, period))
                 sightings = list(set(sightings) - set(batch))
             elif has_stale(site):

@@ -8,7 +8,7 @@ from specs import tables_of
 
 from lungcast.jobs.forgetting import forget, patient_digest
 from lungcast.jobs.lake.change import Change
-from lungcast.jobs.load.overrule import withdraw
+from lungcast.jobs.load.overrule import release, withdraw
 from lungcast.jobs.running import running
 from lungcast.schemas.tables import TABLES
 
@@ -51,6 +51,19 @@ def test_files_in_any_order_equal_one_load_and_a_patient_can_be_forgotten(lake, 
         forget(run, "north", patient_digest(lake, "north", "SECRET-p"))
     assert files_with(lake, "SECRET") == []
     assert read(lake, "events")["value"].to_list() == [70]
+
+
+def test_a_held_file_answers_no_look_up_until_it_is_released(lake, folder):
+    write(folder, "mapping.toml", MAPPING.replace('"formulary*"', '["formulary*", "labs*"]'))
+    for name in ("admissions.csv", "drugs.csv"):
+        write(folder, name, FILES[name])
+    write(folder, "labs.csv", "patient_id,time,type,value,unit,key\nq,never,hr,heparin,,7\n")
+    (problem,) = backfill(lake, "north", folder)
+    assert "labs.csv is held" in problem
+    assert sorted(read(lake, "events")["text"]) == ["7", "8"]
+    with running(lake, "release") as run:
+        release(run, "north", "labs.csv")
+    assert sorted(read(lake, "events")["text"]) == ["8", "heparin"]
 
 
 def test_an_outpatient_who_has_only_events_can_be_forgotten(lake, folder):
