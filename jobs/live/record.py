@@ -29,19 +29,25 @@ class Record:
     heard: Held
 
 
-def read_record(run: Run, snapshot: Snapshot, site: str, task: str, present: pl.Expr, now: datetime) -> Record:
-    stays = under_each_id(snapshot.read(ENCOUNTERS, site=site)).filter(present)
-    shards = stays["shard"].unique().to_list()
+def present_after(time: datetime) -> pl.Expr:
+    return pl.col("discharge_time").ge(time).fill_null(True)
+
+
+def read_record(run: Run, snapshot: Snapshot, site: str, task: str, since: datetime, now: datetime) -> Record:
+    """Of the stays that were present after `since`. An earlier score than that is as good as none."""
+    stays = under_each_id(snapshot.read(ENCOUNTERS, site=site)).filter(present_after(since))
 
     def last(rows: pl.LazyFrame) -> Held:
         return Held.of(run.scratch, last_times(rows, stays))
 
+    # Rows stay in the shard that they were written to, though their patient may move to another.
     def said(table: Table) -> pl.LazyFrame:
-        return snapshot.scan(table, task=task, mode=MODE, site=site, shard=shards)
+        return snapshot.scan(table, task=task, mode=MODE, site=site)
 
-    raised = last(said(ALERTS))
+    scored, raised = last(said(PREDICTIONS).filter(pl.col("time") > since)), last(said(ALERTS))
     outbox = snapshot.scan(OUTBOX, site=site, month=_months(raised.read()["time"])).filter(task=task)
-    return Record(shards, last(said(PREDICTIONS)), raised, last(heard_alarms(outbox, run.settings.live[site], now)))
+    heard = last(heard_alarms(outbox, run.settings.live[site], now))
+    return Record(stays["shard"].unique().to_list(), scored, raised, heard)
 
 
 def _months(times: pl.Series) -> list[str]:

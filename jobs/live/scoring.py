@@ -27,7 +27,7 @@ from ..models.registry import Release, serving_versions
 from ..models.shard import Only, Shard, shards_of
 from ..models.tasks import all_tasks, find_task, scorer_of
 from ..spark import on_executor, run_tasks
-from .record import MODE, Record, read_record
+from .record import MODE, Record, present_after, read_record
 from .sending import hindrance
 
 
@@ -68,7 +68,7 @@ def _data_through(run: Run, snapshot: Snapshot, site: str, now: datetime) -> dat
 
     # One event that is dated ahead must neither have hours scored before they are over, nor hide a silence.
     def latest_past() -> datetime | None:
-        ahead = snapshot.scan(ENCOUNTERS, site=site).filter(_present_after(now - timedelta(hours=LOOK_BACK_HOURS)))
+        ahead = snapshot.scan(ENCOUNTERS, site=site).filter(present_after(now - timedelta(hours=LOOK_BACK_HOURS)))
         shards = ahead.select(pl.col("shard").unique()).collect()["shard"].to_list()
         known = pl.col("known_time")
         return snapshot.scan(EVENTS, site=site, shard=shards).select(known.filter(known <= now).max()).collect().item()
@@ -97,7 +97,7 @@ def _score_task(run: Run, snapshot: Snapshot, site: str, task: str, through: dat
         run.problems.append(f"{site}: {task} stays silent. {why}")
         sending = False
     cycle = _Cycle(run, release, live, _since(snapshot, site, task, live, through), through, now, sending)
-    look_up = partial(read_record, run, snapshot, site, task, _present_after(cycle.since), now)
+    look_up = partial(read_record, run, snapshot, site, task, cycle.since, now)
     record = on_executor(run, f"{site}: read the record of {task}", look_up)
     shards = shards_of(snapshot, site=site, shard=record.shards)
     written = run_tasks(run, f"{site}: score {task}", partial(_score_shard, cycle, record), shards)
@@ -115,10 +115,6 @@ def _last_through(cycles: pl.LazyFrame) -> datetime | None:
     return cycles.select(pl.col("through").sort_by("time").last()).collect().item()
 
 
-def _present_after(time: datetime) -> pl.Expr:
-    return pl.col("discharge_time").ge(time).fill_null(True)
-
-
 def _score_shard(cycle: _Cycle, record: Record, shard: Shard) -> list[tuple[str, DataFile]]:
     # Only tasks need the models' libraries.
     from ...pipelines.live.record import unscored, with_live_alarms, with_measured_time, with_reasons
@@ -126,7 +122,7 @@ def _score_shard(cycle: _Cycle, record: Record, shard: Shard) -> list[tuple[str,
 
     run, release = cycle.run, cycle.release
     scorer, due = scorer_of(release, run.settings), unscored(record.scored.read(), cycle.since, cycle.through)
-    found = scorer.score(shard, Only(_present_after(cycle.since), due))
+    found = scorer.score(shard, Only(present_after(cycle.since), due))
     scores = found[PREDICTIONS.name].filter(model=release.serving)
     if scores.is_empty():
         return []

@@ -29,6 +29,7 @@ from lungcast.jobs.running import running
 from lungcast.schemas.concepts import CONCEPTS
 from lungcast.schemas.errors import LungcastError
 from lungcast.schemas.settings.tasks import merged
+from lungcast.schemas.tables import TABLES
 
 TASK, KEY = "ventilation", ["encounter_id", "time"]
 # Hour 12 is now, since staleness goes by the wall clock.
@@ -169,6 +170,17 @@ def test_hour_by_hour_equals_one_batch(replayed, waiting, lake, folder):
     high = said["predictions"].filter(pl.col("score") >= said["alerts"]["threshold"][0])
     assert high.height > said["alerts"].height > said["alerts"]["encounter_id"].n_unique()
     assert read(lake, "outbox").select(KEY).sort(KEY).equals(said["predictions"].select(KEY))
+
+
+def test_a_stay_that_has_moved_to_another_shard_is_not_scored_again(waiting, lake):
+    with running(lake, "move") as run:
+        change = Change(run)
+        for name in ("predictions", "alerts"):
+            change.replace(TABLES[name], live(lake, name).with_columns(shard=pl.col("shard") + 100), mode="live")
+        change.commit()
+    before = {name: read(lake, name).height for name in ("predictions", "alerts", "outbox")}
+    assert not do(lake, score_site)
+    assert {name: read(lake, name).height for name in before} == before
 
 
 def test_what_waited_arrives_once_and_says_what_the_record_says(waiting, lake):
