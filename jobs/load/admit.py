@@ -8,14 +8,16 @@ from ...pipelines.gates.files import Measure, history_measures, judge, own_measu
 from ...pipelines.gates.profile import Profile, Share, clock_against_stays, combine
 from ...pipelines.harmonise.index import count_fates, reindexed
 from ...schemas.errors import LungcastError
-from ...schemas.tables.provenance import ENCOUNTER_FILES, FATES
+from ...schemas.tables.provenance import FATES
 from .. import progress
 from ..lake.change import Change
 from ..lake.held import Held
+from ..lake.places import remove_folder
 from ..spark import on_executor, run_tasks
 from .dictionaries import Dictionaries, answered_differently, store_entries, unchecked
 from .encounters import Resolution, resolve
 from .erasure import erase
+from .index import KEPT, outline, stage_outline
 from .intake import set_status
 from .parts import Harmoniser, harmonise_part
 from .retractions import touched_by_retractions
@@ -36,6 +38,8 @@ def admit(site: Site, completions: dict[str, str] | None = None) -> None:
     """Commit the site's files as they now stand. `completions` pairs a file with the unfinished one that it extends."""
     change = Change(site.run, site.name)
     replayed = [file for file in out_of_date(site) if file.recipe and file.status == "admitted"]
+    if replayed:
+        remove_folder(site.store.gathered)
     erase(site, change)
     pending = out_of_date(site)
     store_entries(site, pending)
@@ -147,14 +151,17 @@ def _decide(change: Change, file: SourceFile, measures: list[Measure]) -> None:
 def _stage_index(site: Site, spans: dict[str, Held], touched: list[Held]) -> tuple[Change, int]:
     """The index with the tables that follow from it, and the number of encounters that are newly in dispute."""
     change, resolution = Change(site.run, site.name), resolve(site)
-    index = _reindex(site, resolution, spans, touched)
-    change.replace(ENCOUNTER_FILES, index, site=site.name)
+    kept = [part for file in site.files.values() if file.file_id not in spans for part in file.named("events")]
+    before = outline(site, kept)
+    index = stage_outline(site, change, before, _reindex(site, before, resolution, spans, touched), kept)
     resolution.stage(site, change, index)
-    site.stage_files(change, index)
+    site.stage_files(change, index, resolution.repeats)
     return change, resolution.newly_disputed(site)
 
 
-def _reindex(site: Site, resolution: Resolution, spans: dict[str, Held], touched: list[Held]) -> pl.DataFrame:
+def _reindex(
+    site: Site, index: pl.DataFrame, resolution: Resolution, spans: dict[str, Held], touched: list[Held]
+) -> pl.DataFrame:
     # Until their shard is published, all of a file's events are waiting.
     counts = [(pl.col("rows") if fate == "waiting" else pl.lit(0)).cast(pl.Int64).alias(fate) for fate in FATES]
     fresh = [
@@ -165,14 +172,12 @@ def _reindex(site: Site, resolution: Resolution, spans: dict[str, Held], touched
         for file_id, found in spans.items()
         if site.files[file_id].live
     ]
-    untouched = [file for file in site.files.values() if file.file_id not in spans]
-    index = reindexed(
-        site.snapshot.read(ENCOUNTER_FILES, site=site.name),
+    return reindexed(
+        index,
         pl.concat([count_fates(resolution.rows), *fresh]),
-        kept_parts=[part for file in untouched for part in file.named("events")],
+        kept_parts=[KEPT],
         changed=pl.concat([resolution.changed(), *(held.read()["encounter_id"] for held in touched)]),
         encounters=resolution.encounters,
         room=site.run.settings.load.shard_events,
         published=resolution.published if site.mapping.linked else None,
     )
-    return index.with_columns(site=pl.lit(site.name))

@@ -13,22 +13,28 @@ from ...schemas.contract import TIME
 from ...schemas.tables.clinical import ENCOUNTERS, REJECTED_EVENTS
 from ..lake.change import Change
 from ..lake.interim import scan_interim, write_interim
-from .site import Site, SourceFile
+from .gathering import REPEATS, encounter_rows
+from .site import Site
 
 _ROWS = {
     **dict.fromkeys(["encounter_id", "part", "file", "file_id", "fate", "reason", "row", "event_id"], pl.String),
     "line": pl.Int64,
     "recorded_time": TIME,
 }
+_NOTHING = (ENCOUNTERS.empty().drop("shard"), pl.DataFrame(schema=_ROWS), pl.DataFrame(schema=REPEATS))
 _PROVENANCE = ("shard", "file", "file_id")
 
 
 @dataclass(frozen=True)
 class Resolution:
-    """The `encounters` as they should be, the `rows` behind them with their fates, and those `published` so far."""
+    """The `encounters` as they should be, the `rows` behind them with their fates, and those `published` so far.
+
+    Rows that only repeat another are left out, and are counted for each file in `repeats`.
+    """
 
     encounters: pl.DataFrame
     rows: pl.DataFrame
+    repeats: pl.DataFrame
     published: pl.DataFrame
 
     @property
@@ -48,10 +54,12 @@ class Resolution:
         known = site.snapshot.scan(REJECTED_EVENTS, site=site.name).filter(reason=TWO_PATIENTS).select("encounter_id")
         return len(set(disputed) - set(known.collect().to_series()))
 
-    def stage(self, site: Site, change: Change, index: pl.DataFrame) -> pl.DataFrame:
+    def stage(self, site: Site, change: Change, index: pl.LazyFrame) -> pl.DataFrame:
         """Stage `encounters`. One that is still stale stays as it was, and so in step with its events and bins."""
-        stale = pl.col("encounter_id").is_in(index.filter("stale")["encounter_id"].implode())
-        shards = index.filter(~HAS_MOVED).select("encounter_id", "shard").unique()
+        ids = index.group_by("encounter_id").agg(pl.col("stale").any(), pl.when(~HAS_MOVED).then("shard").max())
+        ids = ids.collect(engine="streaming")
+        stale = pl.col("encounter_id").is_in(ids.filter("stale")["encounter_id"].implode())
+        shards = ids.select("encounter_id", "shard")
         fresh = ENCOUNTERS.conform(self.encounters.filter(~stale).join(shards, on="encounter_id"))
         encounters = pl.concat([fresh, self.published.filter(stale)]).sort("shard", "encounter_id")
         if not encounters.equals(self.published):
@@ -63,32 +71,19 @@ def resolve(site: Site) -> Resolution:
     """For tasks to call. The result is kept for the run, whose steps ask for it several times."""
     parts = [(file, part) for file in site.files.values() for part in file.named("encounters")]
     origin = fingerprint([(part, file.recipe, file.status, file.periods) for file, part in parts], site.name)
-    kept = [site.run.scratch / f"{origin}.{name}.parquet" for name in ("encounters", "rows")]
+    kept = [site.run.scratch / f"{origin}.{name}.parquet" for name in ("encounters", "rows", "repeats")]
     if kept[-1].exists():
-        encounters, rows = (scan_interim(path).collect() for path in kept)
+        encounters, rows, repeats = (scan_interim(path).collect() for path in kept)
     else:
-        encounters, rows = _resolve(site, [_rows(site, file, part) for file, part in parts])
-        for path, frame in zip(kept, (encounters, rows), strict=True):
+        encounters, rows, repeats = found = _resolve(site) if parts else _NOTHING
+        for path, frame in zip(kept, found, strict=True):
             write_interim(path, frame, by_range=False)
-    return Resolution(encounters, rows, site.snapshot.read(ENCOUNTERS, site=site.name))
+    return Resolution(encounters, rows, repeats, site.snapshot.read(ENCOUNTERS, site=site.name))
 
 
-def _resolve(site: Site, parts: list[pl.LazyFrame]) -> tuple[pl.DataFrame, pl.DataFrame]:
-    if not parts:
-        return ENCOUNTERS.empty().drop("shard"), pl.DataFrame(schema=_ROWS)
-    encounters, rows = resolve_encounters(pl.concat(parts).collect(), site.name, site.mapping, site.max_stay)
+def _resolve(site: Site) -> tuple[pl.DataFrame, pl.DataFrame, pl.DataFrame]:
+    rows, repeats = encounter_rows(site)
+    encounters, rows = resolve_encounters(rows, site.name, site.mapping, site.max_stay)
     fate = pl.when(pl.col("deferred") & (pl.col("fate") == "held")).then(pl.lit("waiting")).otherwise("fate")
     columns = [name for name in ENCOUNTERS.schema if name != "shard"]
-    return encounters.select(columns), rows.with_columns(fate=fate).select(list(_ROWS))
-
-
-def _rows(site: Site, file: SourceFile, part: str) -> pl.LazyFrame:
-    day, admitted = pl.col("admit_time").dt.date(), file.status == "admitted"
-    asked_for = pl.any_horizontal(day.is_between(*period) for period in file.periods) if file.periods else pl.lit(True)
-    return scan_interim(site.store.harmonised(part, file.recipe)).with_columns(
-        part=pl.lit(part),
-        file=pl.lit(file.file),
-        file_id=pl.lit(file.file_id),
-        admitted=asked_for.fill_null(True) & admitted,
-        deferred=~asked_for.fill_null(True) & admitted,
-    )
+    return encounters.select(columns), rows.with_columns(fate=fate).select(list(_ROWS)), repeats

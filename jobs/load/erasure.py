@@ -11,6 +11,7 @@ from ...schemas.mapping import Mapping
 from ...schemas.tables.provenance import FORGOTTEN
 from ..lake.change import Change
 from ..lake.interim import scan_interim
+from ..lake.places import remove_folder
 from ..spark import run_tasks
 from .parts import write_raw
 from .site import Site, SourceFile, Store
@@ -40,6 +41,7 @@ def erase(site: Site, change: Change) -> None:
     for file in due:
         parts = [next(cleared) for _ in file.parts]
         if parts != file.parts:
+            remove_folder(site.store.gathered)
             file.parts, file.recipe = [] if None in parts else [part for part in parts if part], ""
         file.erasures = len(patients) + len(encounters)
 

@@ -15,7 +15,9 @@ from ..lake.held import Held
 from ..spark import on_executor, run_tasks
 from .derive import DERIVED, Deriver, derived_with, files_by_shard
 from .encounters import resolve
-from .shard import Part, Plan, ShardResult, ShardWork, update_shard
+from .gathering import Part
+from .index import groups_of, scan_groups, stage_groups
+from .shard import Plan, ShardResult, ShardWork, update_shard
 from .site import Site
 
 _SHARDS_PER_COMMIT = 256
@@ -52,32 +54,31 @@ def publish(site: Site) -> None:
 
 
 def _plan(site: Site) -> tuple[Plan, list[ShardWork]]:
-    index, resolution = site.snapshot.read(ENCOUNTER_FILES, site=site.name), resolve(site)
-    shards = index.filter("stale")["shard"].unique().sort().head(_SHARDS_PER_COMMIT).to_list()
-    index = index.filter(pl.col("shard").is_in(shards))
+    stale_shards = site.snapshot.scan(ENCOUNTER_FILES, site=site.name).filter("stale").select("shard").unique()
+    shards = stale_shards.collect(engine="streaming")["shard"].sort().head(_SHARDS_PER_COMMIT).to_list()
+    index = scan_groups(site, groups_of(shards)).filter(pl.col("shard").is_in(shards)).collect()
     members = index.filter(~HAS_MOVED).select("encounter_id", "shard").unique()
-    has_events = pl.col("part").str.ends_with("events") & (pl.sum_horizontal(FATES) > 0)
-    stale = index.filter("stale").group_by("encounter_id", "shard").agg(has_events=has_events.any())
+    stale = index.filter("stale").select("encounter_id", "shard").unique()
+    entries = index.filter("stale", pl.col("part").str.ends_with("events"), pl.sum_horizontal(FATES) > 0)
+    resolution = resolve(site)
     encounters = ENCOUNTERS.conform(resolution.encounters.join(members, on="encounter_id"))
     rejected = resolution.rows.filter(fate="rejected").drop("event_id", "recorded_time")
     rejected = rejected.join(members.join(stale, on=["encounter_id", "shard"], how="semi"), on="encounter_id")
-    by_shard = (Held.of(site.run.scratch, rows.sort("shard", "encounter_id")) for rows in (stale, encounters, rejected))
+    shared = (stale, entries.select("shard", "encounter_id", "part"), encounters, rejected)
+    by_shard = (Held.of(site.run.scratch, rows.sort("shard", "encounter_id")) for rows in shared)
     plan = Plan(*by_shard, retractions=Held.of(site.run.scratch, resolution.retractions))
-    return plan, _works(site, dict(index.filter("stale").group_by("shard").agg(pl.col("part").unique()).iter_rows()))
+    part_names = dict(entries.group_by("shard").agg(pl.col("part").unique()).iter_rows())
+    return plan, _works(site, {shard: part_names.get(shard, []) for shard in shards})
 
 
 def _works(site: Site, part_names: dict[int, list[str]]) -> list[ShardWork]:
-    parts = {
-        name: Part(name, file.recipe, file.file, file.file_id, file.status == "admitted")
-        for file in site.files.values()
-        for name in file.named("events")
-    }
+    parts = {name: Part.of(file, name) for file in site.files.values() for name in file.named("events")}
     present = {table.name: files_by_shard(site, table, list(part_names)) for table in (EVENTS, REJECTED_EVENTS)}
     return [
         ShardWork(
             site.name,
             shard,
-            [parts[name] for name in names if name in parts],
+            [parts[name] for name in names],
             {name: files[shard] for name, files in present.items()},
         )
         for shard, names in sorted(part_names.items())
@@ -86,18 +87,19 @@ def _works(site: Site, part_names: dict[int, list[str]]) -> list[ShardWork]:
 
 def _settle(site: Site, shards: list[int], entries: list[Held]) -> _Settled:
     """Stage the index with what became of the events just published, and the tables that follow from it."""
-    index, change = site.snapshot.read(ENCOUNTER_FILES, site=site.name), Change(site.run, site.name)
+    groups, change, resolution = groups_of(shards), Change(site.run, site.name), resolve(site)
+    index = scan_groups(site, groups).collect()
     due = pl.col("stale") & pl.col("shard").is_in(shards)
     own_rows = index.filter(due, pl.col("part").str.ends_with("encounters"), pl.sum_horizontal(FATES) > 0)
     events = [Held.together(entries).read()] if entries else []
-    settled = pl.concat([own_rows, *events], how="diagonal").with_columns(stale=False)
-    index = pl.concat([index.filter(~due), settled], how="diagonal")
-    encounters = resolve(site).stage(site, change, index)
-    change.replace(ENCOUNTER_FILES, index, site=site.name)
-    site.stage_files(change, index)
+    settled = pl.concat([own_rows, *events], how="diagonal_relaxed").with_columns(stale=False)
+    whole = stage_groups(site, change, groups, pl.concat([index.filter(~due), settled], how="diagonal"))
+    encounters = resolution.stage(site, change, whole)
+    site.stage_files(change, whole, resolution.repeats)
     open_shards = encounters.filter(pl.col("discharge_time").is_null())["shard"].unique().to_list()
     held = Held.of(site.run.scratch, encounters.filter(pl.col("shard").is_in(open_shards)))
-    return _Settled(change, index.select(pl.col("last_known_time").max()).item(), held, open_shards)
+    through = whole.select(pl.col("last_known_time").max()).collect(engine="streaming").item()
+    return _Settled(change, through, held, open_shards)
 
 
 def _stage_derived(site: Site, change: Change, settled: _Settled, results: dict[int, ShardResult]) -> None:

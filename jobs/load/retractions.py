@@ -26,11 +26,12 @@ def touched_by_retractions(site: Site) -> list[Held]:
 
 def _changes(site: Site) -> tuple[Held, Held]:
     """The event ids that are newly retracted. If a retraction has gone, nothing says whose it was, so all go stale."""
-    index, now = site.snapshot.read(ENCOUNTER_FILES, site=site.name), resolve(site).retractions
-    before = index.filter(pl.col("accepted") > 0, encounter_id=RETRACTIONS)["part"]
+    index, now = site.snapshot.scan(ENCOUNTER_FILES, site=site.name), resolve(site).retractions
+    before = index.filter(pl.col("accepted") > 0, encounter_id=RETRACTIONS).collect()["part"]
     gone = not before.is_in(now["part"].implode()).all()
     new = now.filter(~pl.col("part").is_in(before.implode())).select("event_id").drop_nulls()
-    return Held.of(site.run.scratch, new), Held.of(site.run.scratch, index.filter(gone).select("encounter_id").unique())
+    touched = index.filter(gone).select("encounter_id").unique().collect(engine="streaming")
+    return Held.of(site.run.scratch, new), Held.of(site.run.scratch, touched)
 
 
 def _holding(scratch: Path, retracted: Held, part: Path) -> Held:

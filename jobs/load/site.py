@@ -86,6 +86,11 @@ class Store:
     def of(cls, lake: Lake, site: str) -> "Store":
         return cls(lake.root / "files" / f"site={quote(site, safe='')}")
 
+    @property
+    def gathered(self) -> Path:
+        """The folder for copies of rows from many parts."""
+        return self.folder.parent / "gathered" / self.folder.name
+
     def raw(self, part: str) -> Path:
         return self.folder / f"{part.partition('.')[0]}.parquet"
 
@@ -158,9 +163,10 @@ class Site:
         }
         change.replace(SITES, pl.DataFrame([row], SITES.schema), site=self.name)
 
-    def stage_files(self, change: Change, index: pl.DataFrame) -> None:
-        """Stage `source_files`, with the fates of each file's rows summed from `encounter_files`."""
-        fates = index.group_by("file_id").agg(pl.col(FATES).sum()).rows_by_key("file_id", named=True, unique=True)
+    def stage_files(self, change: Change, index: pl.LazyFrame, repeats: pl.DataFrame) -> None:
+        """Stage `source_files`, with the fates of each file's rows summed from the index and the `repeats`."""
+        sums = pl.concat([index, repeats.lazy()], how="diagonal").group_by("file_id").agg(pl.col(FATES).sum())
+        fates = sums.collect(engine="streaming").rows_by_key("file_id", named=True, unique=True)
         rows = []
         for file in self.files.values():
             counts = dict.fromkeys(FATES, 0) | (

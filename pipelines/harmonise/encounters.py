@@ -83,6 +83,21 @@ def harmonise_encounters(
     )
 
 
+def without_repeats(rows: pl.DataFrame) -> pl.DataFrame:
+    """Of sound rows that differ only in when they were recorded, as those of an hourly census do, the latest.
+
+    The others could change nothing, whatever rows come later. Each retraction counts from its own time.
+    """
+    content = pl.exclude("recorded_time", "part", "file", "file_id", "line")
+    rows = rows.sort(
+        "recorded_time", "file", "file_id", "line", descending=[True, False, False, False], nulls_last=True
+    )
+    repeatable = _SOUND & (pl.col("level") != "retraction")
+    return pl.concat(
+        [rows.filter(repeatable).unique(rows.select(content).columns, keep="first"), rows.filter(~repeatable)]
+    )
+
+
 def resolve_encounters(
     rows: pl.DataFrame, site: str, mapping: Mapping, max_stay: timedelta
 ) -> tuple[pl.DataFrame, pl.DataFrame]:

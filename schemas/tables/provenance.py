@@ -6,6 +6,7 @@ from ..contract import ENCOUNTER_ID, RUN_ID, SHARD, SITE, Column, Table
 
 FILE_STATUSES = ("admitted", "held", "withdrawn", "replaced")
 FATES = ("accepted", "duplicates", "rejected", "waiting", "held")
+SHARDS_PER_GROUP = 8
 
 _FILE_ID = Column("file_id", "text", "Identifies the file by its content.", required=True)
 _FATES = [
@@ -60,6 +61,7 @@ ENCOUNTER_FILES = Table(
         SITE,
         replace(ENCOUNTER_ID, comment="The encounter, or the admission or `patient/<id>` that rows are placed by."),
         SHARD,
+        Column("shard_group", "int", f"The shard divided by {SHARDS_PER_GROUP}.", required=True),
         _FILE_ID,
         Column("part", "text", "The stored part of the file that holds the rows.", required=True),
         Column("stale", "bool", "Whether a load has yet to publish these rows.", required=True),
@@ -67,7 +69,7 @@ ENCOUNTER_FILES = Table(
         *_FATES,
     ],
     key=("site", "encounter_id", "part"),
-    partitions=("site",),
+    partitions=("site", "shard_group"),
 )
 
 FORGOTTEN = Table(

@@ -1,9 +1,16 @@
+import random
 from itertools import permutations
 
+import polars as pl
 import pytest
-from specs import at, tables
+from lakes import write
+from polars.testing import assert_frame_equal
+from specs import MAX_STAY, at, blocks_of, tables
 
+from lungcast.pipelines.harmonise.encounters import resolve_encounters, without_repeats
 from lungcast.pipelines.harmonise.reasons import TWO_PATIENTS
+from lungcast.pipelines.harmonise.rows import harmonise
+from lungcast.pipelines.sources.dictionaries import NO_ENTRIES
 
 HEADER = "encounter_id,patient_id,admit_time,discharge_time,age,sex,died,recorded_time,admission_id"
 EVENT = "encounter_id,time,type,value,unit\ne1,2024-03-01 11:00,hr,60,\n"
@@ -89,3 +96,24 @@ def test_of_three_versions_in_one_file_one_stands():
         e1,2024-03-01 10:10,k,4.2,,2024-03-01 11:00,x,corrected
     """).events
     assert events.select("value", "superseded_time").rows() == [(4.1, at("11:00")), (4.2, at("13:00")), (4.3, None)]
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_leaving_out_repeats_as_they_come_changes_no_encounter(folder, seed):
+    pick = random.Random(seed).choice
+    recorded = ["", "2024-03-04", "2024-03-04 10:00", "2024-03-04 11:00", "2024-03-04T10:30+01:00"]
+    lines = [
+        f"e{n},p{pick([n] * 9 + [0])},2024-03-01 10:00,{pick(['', '2024-03-03 10:00'])},{pick([60, ''])},"
+        f"{pick('FFFFM')},,{pick(recorded)},"
+        for n in list(range(8)) * 12
+    ]
+    write(folder, "encounters.csv", "\n".join([HEADER, *lines, ""]))
+    ((name, raw),), mapping = blocks_of(folder)
+    rows = harmonise(raw, name, mapping, NO_ENTRIES)["encounters"]
+    rows = rows.with_columns(part=pl.lit("0"), file=pl.lit(name), file_id=pl.lit("0"), admitted=True)
+    left = rows.clear()
+    for piece in rows.sample(fraction=1, shuffle=True, seed=seed).iter_slices(20):
+        left = without_repeats(pl.concat([left, piece]))
+    assert left.height == rows.drop("line", "recorded_time").n_unique() < rows.height
+    whole, lean = (resolve_encounters(some, "site", mapping, MAX_STAY)[0].drop("index") for some in (rows, left))
+    assert_frame_equal(lean, whole, check_row_order=False)

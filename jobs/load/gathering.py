@@ -1,0 +1,105 @@
+"""Reading rows that are spread over many parts, as those of a site that sends files every hour are.
+
+What has been read from more than a few parts is kept *gathered* in one file, so the next load opens only newer parts.
+Such a file says which parts it is of, and parts never change. So it needs no commit, and may be deleted at any time.
+"""
+
+import json
+from dataclasses import dataclass
+
+import polars as pl
+
+from ...pipelines.fingerprint import fingerprint
+from ...pipelines.harmonise.encounters import without_repeats
+from ..lake.interim import notes_of, scan_interim, write_interim
+from .site import Site, SourceFile, Store
+
+REPEATS = pl.Schema({"file_id": pl.String, "duplicates": pl.Int64})
+
+_FEW_PARTS = 16
+_PARTS_AT_ONCE = 128
+_PAIR = ["encounter_id", "part"]
+
+
+@dataclass(frozen=True)
+class Part:
+    name: str
+    recipe: str
+    file: str
+    file_id: str
+    admitted: bool
+
+    @classmethod
+    def of(cls, file: SourceFile, name: str) -> "Part":
+        return cls(name, file.recipe, file.file, file.file_id, file.status == "admitted")
+
+    def scan(self, store: Store) -> pl.LazyFrame:
+        return scan_interim(store.harmonised(self.name, self.recipe)).with_columns(
+            part=pl.lit(self.name), file=pl.lit(self.file), file_id=pl.lit(self.file_id), admitted=self.admitted
+        )
+
+
+def event_rows(store: Store, shard: int, parts: list[Part], entries: pl.DataFrame, *, keep: bool) -> pl.DataFrame:
+    """The rows of the index's `entries`, all of one shard. With `keep`, more are expected."""
+    path, ids = store.gathered / f"{shard}.{parts[0].recipe}.parquet", entries["encounter_id"].unique()
+    theirs = pl.col("encounter_id").is_in(ids.implode())
+    if not path.exists():
+        rows = _read_events(store, parts, ids)
+        if keep and len(parts) > _FEW_PARTS:
+            write_interim(path, rows, by_range=False)
+        return rows
+    known = scan_interim(path).collect()
+    found = [known.join(entries, on=_PAIR, how="semi")]
+    lacking = entries.join(found[0].select(_PAIR).unique(), on=_PAIR, how="anti")
+    names = set(lacking["part"])
+    if unread := [part for part in parts if part.name in names]:
+        found.append(_read_events(store, unread, lacking["encounter_id"].unique()).join(lacking, on=_PAIR, how="semi"))
+    rows = pl.concat(found).with_columns(admitted=pl.col("part").is_in([p.name for p in parts if p.admitted]))
+    if keep:
+        write_interim(path, pl.concat([known.filter(~theirs), rows]), by_range=False)
+    else:
+        path.unlink(missing_ok=True)
+    return rows
+
+
+def _read_events(store: Store, parts: list[Part], ids: pl.Series) -> pl.DataFrame:
+    # The range lets the reader skip row groups, which the list alone does not.
+    encounter = pl.col("encounter_id")
+    in_range = encounter.is_between(pl.lit(ids.min()), pl.lit(ids.max()))
+    return pl.concat(part.scan(store).filter(in_range, encounter.is_in(ids.implode())) for part in parts).collect()
+
+
+def encounter_rows(site: Site) -> tuple[pl.DataFrame, pl.DataFrame]:
+    """The site's rows of encounters without their repeats, and how many of those `duplicates` each `file_id` has."""
+    parts = {
+        fingerprint(name, file.recipe, file.status, file.periods): (file, name)
+        for file in site.files.values()
+        for name in file.named("encounters")
+    }
+    # A held file is soon replaced or released, and all that was gathered with it would have to be read again.
+    held = [key for key, (file, _) in parts.items() if file.status != "admitted"]
+    path = site.store.gathered / "encounters.parquet"
+    sizes: dict[str, int] = json.loads(notes_of(path)) if path.exists() else {}
+    sizes = sizes if sizes.keys() <= parts.keys() else {}
+    found = [scan_interim(path).collect()] if sizes else []
+    unread = sorted(parts.keys() - {*sizes, *held})
+    for first in range(0, len(unread), _PARTS_AT_ONCE):
+        keys = unread[first : first + _PARTS_AT_ONCE]
+        frames = pl.collect_all(_scan_encounters(site, *parts[key]) for key in keys)
+        sizes |= {key: frame.height for key, frame in zip(keys, frames, strict=True)}
+        found = [without_repeats(pl.concat(found + frames))]
+    if unread and len(sizes) > _FEW_PARTS:
+        write_interim(path, found[0], by_range=False, notes=json.dumps(sizes))
+    read = pl.DataFrame([(parts[key][0].file_id, size) for key, size in sizes.items()], REPEATS, orient="row")
+    left = [rows.group_by("file_id").agg(duplicates=-pl.len().cast(pl.Int64)) for rows in found]
+    found += pl.collect_all(_scan_encounters(site, *parts[key]) for key in held)
+    return pl.concat(found), pl.concat([read, *left]).group_by("file_id").sum()
+
+
+def _scan_encounters(site: Site, file: SourceFile, name: str) -> pl.LazyFrame:
+    day, admitted = pl.col("admit_time").dt.date(), pl.col("admitted")
+    asked_for = pl.any_horizontal(day.is_between(*period) for period in file.periods) if file.periods else pl.lit(True)
+    asked_for = asked_for.fill_null(True)
+    return (
+        Part.of(file, name).scan(site.store).with_columns(admitted=asked_for & admitted, deferred=~asked_for & admitted)
+    )
