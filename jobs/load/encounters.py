@@ -1,4 +1,4 @@
-"""A site's encounters, resolved afresh from its stored parts. They are few, and a conflict may span shards."""
+"""A site's encounters, resolved afresh from its stored rows. They are few, and a conflict may span shards."""
 
 from dataclasses import dataclass
 

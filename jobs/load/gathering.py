@@ -77,12 +77,20 @@ def encounter_rows(site: Site) -> tuple[pl.DataFrame, pl.DataFrame]:
         for name in file.named("encounters")
     }
     # A held file is soon replaced or released, and all that was gathered with it would have to be read again.
-    held = [key for key, (file, _) in parts.items() if file.status != "admitted"]
+    found, sizes = _without_repeats(site, {key: part for key, part in parts.items() if part[0].status == "admitted"})
+    read = pl.DataFrame([(parts[key][0].file_id, size) for key, size in sizes.items()], REPEATS, orient="row")
+    left = [rows.group_by("file_id").agg(duplicates=-pl.len().cast(pl.Int64)) for rows in found]
+    held = pl.collect_all(_scan_encounters(site, *part) for key, part in parts.items() if key not in sizes)
+    return pl.concat(found + held), pl.concat([read, *left]).group_by("file_id").sum()
+
+
+def _without_repeats(site: Site, parts: dict[str, tuple[SourceFile, str]]) -> tuple[list[pl.DataFrame], dict[str, int]]:
+    """What is left of the parts' rows, if there are any parts, and how many rows each had."""
     path = site.store.gathered / "encounters.parquet"
     sizes: dict[str, int] = json.loads(notes_of(path)) if path.exists() else {}
     sizes = sizes if sizes.keys() <= parts.keys() else {}
     found = [scan_interim(path).collect()] if sizes else []
-    unread = sorted(parts.keys() - {*sizes, *held})
+    unread = sorted(parts.keys() - sizes.keys())
     for first in range(0, len(unread), _PARTS_AT_ONCE):
         keys = unread[first : first + _PARTS_AT_ONCE]
         frames = pl.collect_all(_scan_encounters(site, *parts[key]) for key in keys)
@@ -90,16 +98,11 @@ def encounter_rows(site: Site) -> tuple[pl.DataFrame, pl.DataFrame]:
         found = [without_repeats(pl.concat(found + frames))]
     if unread and len(sizes) > _FEW_PARTS:
         write_interim(path, found[0], by_range=False, notes=json.dumps(sizes))
-    read = pl.DataFrame([(parts[key][0].file_id, size) for key, size in sizes.items()], REPEATS, orient="row")
-    left = [rows.group_by("file_id").agg(duplicates=-pl.len().cast(pl.Int64)) for rows in found]
-    found += pl.collect_all(_scan_encounters(site, *parts[key]) for key in held)
-    return pl.concat(found), pl.concat([read, *left]).group_by("file_id").sum()
+    return found, sizes
 
 
 def _scan_encounters(site: Site, file: SourceFile, name: str) -> pl.LazyFrame:
     day, admitted = pl.col("admit_time").dt.date(), pl.col("admitted")
     asked_for = pl.any_horizontal(day.is_between(*period) for period in file.periods) if file.periods else pl.lit(True)
-    asked_for = asked_for.fill_null(True)
-    return (
-        Part.of(file, name).scan(site.store).with_columns(admitted=asked_for & admitted, deferred=~asked_for & admitted)
-    )
+    asked_for, rows = asked_for.fill_null(True), Part.of(file, name).scan(site.store)
+    return rows.with_columns(admitted=asked_for & admitted, deferred=~asked_for & admitted)

@@ -75,12 +75,7 @@ def _works(site: Site, part_names: dict[int, list[str]]) -> list[ShardWork]:
     parts = {name: Part.of(file, name) for file in site.files.values() for name in file.named("events")}
     present = {table.name: files_by_shard(site, table, list(part_names)) for table in (EVENTS, REJECTED_EVENTS)}
     return [
-        ShardWork(
-            site.name,
-            shard,
-            [parts[name] for name in names],
-            {name: files[shard] for name, files in present.items()},
-        )
+        ShardWork(site.name, shard, [parts[name] for name in names], {t: files[shard] for t, files in present.items()})
         for shard, names in sorted(part_names.items())
     ]
 

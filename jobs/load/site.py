@@ -66,7 +66,16 @@ class SourceFile(BaseModel):
     """How many forgotten ids its parts have been cleared of."""
     periods: list[Period] | None = None
     """The admission dates that have been asked for, where a backfill named some."""
-    profile: Profile = Field(default_factory=Profile)
+    rows: int = 0
+    skipped: int = 0
+    profile_json: str = "{}"
+    """Left as text, since every step of a load handles all the site's files, and few need their profiles."""
+
+    def profile(self) -> Profile:
+        return Profile.model_validate_json(self.profile_json)
+
+    def set_profile(self, profile: Profile) -> None:
+        self.rows, self.skipped, self.profile_json = profile.rows, profile.skipped, profile.model_dump_json()
 
     @property
     def live(self) -> bool:
@@ -169,12 +178,10 @@ class Site:
         fates = sums.collect(engine="streaming").rows_by_key("file_id", named=True, unique=True)
         rows = []
         for file in self.files.values():
-            counts = dict.fromkeys(FATES, 0) | (
-                fates.get(file.file_id, {}) if file.live else {"held": file.profile.rows}
-            )
-            if sum(counts.values()) != file.profile.rows:
+            counts = dict.fromkeys(FATES, 0) | (fates.get(file.file_id, {}) if file.live else {"held": file.rows})
+            if sum(counts.values()) != file.rows:
                 raise LungcastError(f"The rows of {file.file} do not add up, so nothing was published. This is a bug.")
-            counts |= {"rows_read": file.profile.rows, "skipped": file.profile.skipped}
+            counts |= {"rows_read": file.rows, "skipped": file.skipped}
             rows.append(dict(file) | counts | {"site": self.name, "state": file.model_dump_json()})
         change.replace(SOURCE_FILES, pl.DataFrame(rows, SOURCE_FILES.schema), site=self.name)
 

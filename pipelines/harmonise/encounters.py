@@ -88,14 +88,11 @@ def without_repeats(rows: pl.DataFrame) -> pl.DataFrame:
 
     The others could change nothing, whatever rows come later. Each retraction counts from its own time.
     """
-    content = pl.exclude("recorded_time", "part", "file", "file_id", "line")
-    rows = rows.sort(
-        "recorded_time", "file", "file_id", "line", descending=[True, False, False, False], nulls_last=True
-    )
+    origin = ["recorded_time", "file", "file_id", "line"]
+    rows = rows.sort(origin, descending=[True, False, False, False], nulls_last=True)
     repeatable = _SOUND & (pl.col("level") != "retraction")
-    return pl.concat(
-        [rows.filter(repeatable).unique(rows.select(content).columns, keep="first"), rows.filter(~repeatable)]
-    )
+    latest = rows.filter(repeatable).unique(rows.drop(*origin, "part").columns, keep="first")
+    return pl.concat([latest, rows.filter(~repeatable)])
 
 
 def resolve_encounters(
