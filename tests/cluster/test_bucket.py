@@ -16,6 +16,7 @@ from lakes import put
 
 from lungcast.api import open_lake
 from lungcast.jobs.lake import locks
+from lungcast.jobs.lake.interim import notes_of, write_interim
 from lungcast.jobs.lake.store import Lake
 from lungcast.jobs.maintenance import maintain
 from lungcast.jobs.running import running
@@ -55,6 +56,12 @@ def test_any_name_of_a_site_is_text_to_every_reader_before_and_after_maintenance
     assert len(list(lake.table_path("sites").glob("site=*/*.parquet"))) == 2
     with pytest.raises(LungcastError, match="Permission"):
         reader.sql(f"FROM read_text('{bucket}/names/snapshot.json')")
+
+
+def test_an_interim_file_keeps_its_notes(bucket):
+    path = Lake.at(f"{bucket}/notes").root / "site=St.%20Mary" / "rows.parquet"
+    write_interim(path, pl.DataFrame({"n": [1]}), by_range=False, notes="parts")
+    assert notes_of(path) == "parts"
 
 
 def test_a_lock_keeps_out_other_writers_but_shares_with_its_like(bucket):
