@@ -117,6 +117,7 @@ def set_up(root: Path, beds: int, days: int) -> None:
             load_site(run, "ward")
             assert not run.problems, run.problems
         score_site(run, "ward")
+    assert not run.problems, run.problems
     with running(lake, "maintain", alone=True) as run:
         maintain(run, keep_days=0)
     lake.settings_path.write_text(SETTINGS + sites)

@@ -6,7 +6,8 @@ from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 import polars as pl
-from lakes import write
+from lakes import contents, write
+from polars.testing import assert_frame_equal
 
 from lungcast.jobs.load.discovery import discover
 from lungcast.pipelines.bins.hourly import bins_hourly
@@ -73,6 +74,14 @@ def blocks_of(folder, **options):
 
 def tables_of(folder, **options):
     return tables_from(*blocks_of(folder, **options))
+
+
+def assert_as_in_one_load(lake, folder, **options):
+    expected, found = tables_of(folder, **options), contents(lake, "north")
+    tables = {"encounters": expected.encounters, "events": expected.events, "bins_hourly": expected.hourly()}
+    for name, rows in tables.items():
+        rows = rows.select(found[name].columns).cast(found[name].schema)
+        assert_frame_equal(found[name], rows.sort(pl.all()))
 
 
 def tables_from(blocks, mapping):

@@ -15,6 +15,7 @@ from ...schemas.tables.outbox import OUTBOX
 from ..lake.held import Held
 from ..lake.run import Run
 from ..lake.store import Snapshot
+from ..models.shard import present_after
 
 MODE = "live"
 
@@ -27,10 +28,6 @@ class Record:
     scored: Held
     raised: Held
     heard: Held
-
-
-def present_after(time: datetime) -> pl.Expr:
-    return pl.col("discharge_time").ge(time).fill_null(True)
 
 
 def read_record(run: Run, snapshot: Snapshot, site: str, task: str, since: datetime, now: datetime) -> Record:

@@ -24,10 +24,10 @@ from ..lake.files import DataFile, write_rows
 from ..lake.run import Run
 from ..lake.store import Snapshot
 from ..models.registry import Release, serving_versions
-from ..models.shard import Only, Shard, shards_of
+from ..models.shard import Only, Shard, present_after, shards_of
 from ..models.tasks import all_tasks, find_task, scorer_of
 from ..spark import on_executor, run_tasks
-from .record import MODE, Record, present_after, read_record
+from .record import MODE, Record, read_record
 from .sending import hindrance
 
 

@@ -13,7 +13,7 @@ from ...schemas.contract import TIME
 from ...schemas.tables.clinical import ENCOUNTERS, REJECTED_EVENTS
 from ..lake.change import Change
 from ..lake.interim import scan_interim, write_interim
-from .gathering import REPEATS, encounter_rows
+from .gathering import REPEATS, EncounterParts, encounter_parts, encounter_rows
 from .site import Site
 
 _ROWS = {
@@ -69,20 +69,20 @@ class Resolution:
 
 def resolve(site: Site) -> Resolution:
     """For tasks to call. The result is kept for the run, whose steps ask for it several times."""
-    parts = [(file, part) for file in site.files.values() for part in file.named("encounters")]
-    origin = fingerprint([(part, file.recipe, file.status, file.periods) for file, part in parts], site.name)
+    parts = encounter_parts(site)
+    origin = fingerprint(list(parts), site.name)
     kept = [site.run.scratch / f"{origin}.{name}.parquet" for name in ("encounters", "rows", "repeats")]
     if kept[-1].exists():
         encounters, rows, repeats = (scan_interim(path).collect() for path in kept)
     else:
-        encounters, rows, repeats = found = _resolve(site) if parts else _NOTHING
+        encounters, rows, repeats = found = _resolve(site, parts) if parts else _NOTHING
         for path, frame in zip(kept, found, strict=True):
             write_interim(path, frame, by_range=False)
     return Resolution(encounters, rows, repeats, site.snapshot.read(ENCOUNTERS, site=site.name))
 
 
-def _resolve(site: Site) -> tuple[pl.DataFrame, pl.DataFrame, pl.DataFrame]:
-    rows, repeats = encounter_rows(site)
+def _resolve(site: Site, parts: EncounterParts) -> tuple[pl.DataFrame, pl.DataFrame, pl.DataFrame]:
+    rows, repeats = encounter_rows(site, parts)
     encounters, rows = resolve_encounters(rows, site.name, site.mapping, site.max_stay)
     fate = pl.when(pl.col("deferred") & (pl.col("fate") == "held")).then(pl.lit("waiting")).otherwise("fate")
     columns = [name for name in ENCOUNTERS.schema if name != "shard"]

@@ -37,11 +37,13 @@ def erase(site: Site, change: Change) -> None:
         due, encounters = list(site.files.values()), encounters | more
     clear = partial(_cleared, site.store, site.mapping, patients, encounters, site.snapshot.salt)
     items = [(file.file, part) for file in due for part in file.parts]
-    cleared = iter(run_tasks(site.run, f"{site.name}: erase forgotten patients", clear, items))
+    results = run_tasks(site.run, f"{site.name}: erase forgotten patients", clear, items)
+    if results != [part for _, part in items]:
+        remove_folder(site.store.gathered)
+    cleared = iter(results)
     for file in due:
         parts = [next(cleared) for _ in file.parts]
         if parts != file.parts:
-            remove_folder(site.store.gathered)
             file.parts, file.recipe = [] if None in parts else [part for part in parts if part], ""
         file.erasures = len(patients) + len(encounters)
 

@@ -20,6 +20,8 @@ _FEW_PARTS = 16
 _PARTS_AT_ONCE = 128
 _PAIR = ["encounter_id", "part"]
 
+EncounterParts = dict[str, tuple[SourceFile, str]]
+
 
 @dataclass(frozen=True)
 class Part:
@@ -69,13 +71,17 @@ def _read_events(store: Store, parts: list[Part], ids: pl.Series) -> pl.DataFram
     return pl.concat(part.scan(store).filter(in_range, encounter.is_in(ids.implode())) for part in parts).collect()
 
 
-def encounter_rows(site: Site) -> tuple[pl.DataFrame, pl.DataFrame]:
-    """The site's rows of encounters without their repeats, and how many of those `duplicates` each `file_id` has."""
-    parts = {
+def encounter_parts(site: Site) -> EncounterParts:
+    """Each under a key that changes with anything that changes its rows."""
+    return {
         fingerprint(name, file.recipe, file.status, file.periods): (file, name)
         for file in site.files.values()
         for name in file.named("encounters")
     }
+
+
+def encounter_rows(site: Site, parts: EncounterParts) -> tuple[pl.DataFrame, pl.DataFrame]:
+    """The parts' rows without their repeats, and how many of those `duplicates` each `file_id` has."""
     # A held file is soon replaced or released, and all that was gathered with it would have to be read again.
     found, sizes = _without_repeats(site, {key: part for key, part in parts.items() if part[0].status == "admitted"})
     read = pl.DataFrame([(parts[key][0].file_id, size) for key, size in sizes.items()], REPEATS, orient="row")
@@ -84,7 +90,7 @@ def encounter_rows(site: Site) -> tuple[pl.DataFrame, pl.DataFrame]:
     return pl.concat(found + held), pl.concat([read, *left]).group_by("file_id").sum()
 
 
-def _without_repeats(site: Site, parts: dict[str, tuple[SourceFile, str]]) -> tuple[list[pl.DataFrame], dict[str, int]]:
+def _without_repeats(site: Site, parts: EncounterParts) -> tuple[list[pl.DataFrame], dict[str, int]]:
     """What is left of the parts' rows, if there are any parts, and how many rows each had."""
     path = site.store.gathered / "encounters.parquet"
     sizes: dict[str, int] = json.loads(notes_of(path)) if path.exists() else {}

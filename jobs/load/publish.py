@@ -87,7 +87,7 @@ def _settle(site: Site, shards: list[int], entries: list[Held]) -> _Settled:
     due = pl.col("stale") & pl.col("shard").is_in(shards)
     own_rows = index.filter(due, pl.col("part").str.ends_with("encounters"), pl.sum_horizontal(FATES) > 0)
     events = [Held.together(entries).read()] if entries else []
-    settled = pl.concat([own_rows, *events], how="diagonal_relaxed").with_columns(stale=False)
+    settled = pl.concat([own_rows, *events], how="diagonal").with_columns(stale=False)
     whole = stage_groups(site, change, groups, pl.concat([index.filter(~due), settled], how="diagonal"))
     encounters = resolution.stage(site, change, whole)
     site.stage_files(change, whole, resolution.repeats)

@@ -64,7 +64,7 @@ def update_shard(deriver: Deriver, plan: Plan, work: ShardWork) -> ShardResult:
         rows = resolve_events(stored, encounters, plan.retractions.read(), max_stay)
         events = rows.filter(fate="accepted")
         fates = event_entries(rows, events)
-        entries = Held.of(run.scratch, _placed(work, fates))
+        entries = Held.of(run.scratch, fates.with_columns(shard=pl.lit(work.shard, pl.Int64)))
         rejected = pl.concat([rejected, originals(rows.filter(fate="rejected")).select(rejected.columns)])
     events = EVENTS.conform(in_stored_order(_merged(EVENTS, work, stale, events).cast({"concept": CONCEPT})))
     rejected = _merged(REJECTED_EVENTS, work, stale, _with_rows(store, rejected))
@@ -84,11 +84,7 @@ def _with_rows(store: Store, rejected: pl.DataFrame) -> pl.DataFrame:
     return pl.concat([rejected.filter(~lacking), *fetched], how="diagonal")
 
 
-def _placed(work: ShardWork, rows: pl.DataFrame) -> pl.DataFrame:
-    return rows.with_columns(site=pl.lit(work.site), shard=work.shard)
-
-
 def _merged(table: Table, work: ShardWork, stale: pl.Series, rows: pl.DataFrame) -> pl.DataFrame:
-    fresh = table.conform(_placed(work, rows))
+    fresh = table.conform(rows.with_columns(site=pl.lit(work.site), shard=work.shard))
     others = scan_files(table, work.present[table.name]).filter(~pl.col("encounter_id").is_in(stale.implode()))
     return pl.concat([others.collect(), fresh])

@@ -18,6 +18,10 @@ from ..lake.store import Partition, Snapshot, scan_files
 from ..spark import run_tasks
 
 
+def present_after(time: datetime) -> pl.Expr:
+    return pl.col("discharge_time").ge(time).fill_null(True)
+
+
 @dataclass(frozen=True)
 class Only:
     """Which of a shard's predictions are wanted: a condition on `encounters`, and one on encounter_id and `time`."""
@@ -27,7 +31,7 @@ class Only:
 
     @classmethod
     def between(cls, start: datetime, end: datetime) -> "Only":
-        inside = (pl.col("admit_time") < end) & pl.col("discharge_time").ge(start).fill_null(True)
+        inside = (pl.col("admit_time") < end) & present_after(start)
         return cls(inside, pl.col("time").is_between(start, end, "left"))
 
     @classmethod

@@ -2,11 +2,10 @@
 
 import shutil
 
-import polars as pl
 import pytest
 from lakes import backfill, contents, files_with, read, write
 from polars.testing import assert_frame_equal
-from specs import tables_of
+from specs import assert_as_in_one_load
 
 from lungcast.jobs.forgetting import forget, patient_digest
 from lungcast.jobs.lake.store import Lake
@@ -31,12 +30,6 @@ def deliver(folder, hours):
         write(folder, f"encounters-{hour}.csv", "\n".join([header, *census, ""]))
         header = "encounter_id,time,recorded_time,type,value,unit,event_id,status"
         write(folder, f"events-{hour}.csv", "\n".join([header, *events, ""]))
-
-
-def assert_as_in_one_load(lake, folder):
-    expected, found = tables_of(folder), contents(lake, "north")
-    for name, rows in {"encounters": expected.encounters, "events": expected.events}.items():
-        assert_frame_equal(found[name], rows.select(found[name].columns).cast(found[name].schema).sort(pl.all()))
 
 
 @pytest.fixture(scope="module")

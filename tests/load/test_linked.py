@@ -1,10 +1,9 @@
 """A site whose encounters are joined and whose events are placed, through the lake."""
 
 import polars as pl
-from lakes import backfill, contents, files_with, read, write
+from lakes import backfill, files_with, read, write
 from linked import FILES, MAPPING
-from polars.testing import assert_frame_equal
-from specs import tables_of
+from specs import assert_as_in_one_load
 
 from lungcast.jobs.forgetting import forget, patient_digest
 from lungcast.jobs.lake.change import Change
@@ -16,14 +15,6 @@ from lungcast.schemas.tables import TABLES
 NIGHTS = [["labs", "drugs", "icu"], ["admissions"], ["people", "formulary", "deleted"]]
 
 
-def assert_as_in_one_load(lake, folder):
-    expected, found = tables_of(folder, mapping=str(folder / "mapping.toml")), contents(lake, "north")
-    tables = {"encounters": expected.encounters, "events": expected.events, "bins_hourly": expected.hourly()}
-    for name, rows in tables.items():
-        rows = rows.select(found[name].columns).cast(found[name].schema)
-        assert_frame_equal(found[name], rows.sort(pl.all()))
-
-
 def test_files_in_any_order_equal_one_load_and_a_patient_can_be_forgotten(lake, folder):
     write(lake.root, "lungcast.toml", "[load]\nshard_events = 1\n")
     write(folder, "mapping.toml", MAPPING)
@@ -31,7 +22,7 @@ def test_files_in_any_order_equal_one_load_and_a_patient_can_be_forgotten(lake, 
         for name in night:
             write(folder, f"{name}.csv", FILES[f"{name}.csv"])
         assert backfill(lake, "north", folder) == []
-    assert_as_in_one_load(lake, folder)
+    assert_as_in_one_load(lake, folder, mapping=str(folder / "mapping.toml"))
     files = read(lake, "source_files").filter(file="labs.csv")
     assert files.select("rows_read", "accepted", "rejected", "waiting").row(0) == (9, 7, 1, 1)
     assert read(lake, "rejected_events")["encounter_id"].to_list() == ["SECRET-a#1"]
