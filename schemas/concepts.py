@@ -25,6 +25,8 @@ class Concept:
     normal: list[float] = field(default_factory=list)
     plausible: list[float] = field(default_factory=list)
     percent_above: float | None = None
+    amount: bool = False
+    """The values add up, so equal ones from two sources both count."""
 
     @property
     def unit(self) -> str | None:

@@ -25,10 +25,12 @@ class Mapping(Section):
     """What makes tables of files that are not tables."""
     allow_empty: bool = False
     """A file without rows is no fault, as where an export writes every table."""
-    timezone: Zone = "UTC"
-    """The zone of times that carry no offset."""
+    timezone: Zone | None = None
+    """The zone of times that carry no offset. A file with such times is held until there is one."""
     timezones: dict[str, Zone] = Field(default_factory=dict)
     """The same for single hospitals."""
+    shifted_dates: bool = False
+    """The dates were moved or made up to hide who the patients are. They need no zone, and may lie in any year."""
     time_format: str | None = None
     """A strftime pattern, or `minutes` (from the start of 2000), `unix` or `excel` for times given as numbers."""
     midnight_is_date: bool = False

@@ -46,3 +46,9 @@ def open_data():
     if not folder:
         pytest.skip("LUNGCAST_TEST_DATA does not name a folder of open data sets")
     return Path(folder).resolve()
+
+
+@pytest.fixture(scope="session")
+def cases():
+    """Invented inputs, each of a kind that is easy to get wrong without a word."""
+    return Path(__file__).parent / "cases"

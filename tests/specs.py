@@ -13,7 +13,7 @@ from lungcast.jobs.load.discovery import discover
 from lungcast.pipelines.bins.hourly import bins_hourly
 from lungcast.pipelines.bins.timeline import Timeline
 from lungcast.pipelines.bins.twenty_minutes import bins_20min
-from lungcast.pipelines.harmonise.encounters import resolve_encounters
+from lungcast.pipelines.harmonise.resolution import resolve_encounters
 from lungcast.pipelines.harmonise.retractions import RETRACTIONS
 from lungcast.pipelines.harmonise.rows import harmonise
 from lungcast.pipelines.harmonise.versions import in_stored_order, last_known_times, resolve_events

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import polars as pl
 
 from ...pipelines.fingerprint import fingerprint
-from ...pipelines.harmonise.encounters import resolve_encounters
 from ...pipelines.harmonise.index import HAS_MOVED
 from ...pipelines.harmonise.reasons import TWO_PATIENTS
+from ...pipelines.harmonise.resolution import resolve_encounters
 from ...pipelines.harmonise.retractions import RETRACTIONS
 from ...schemas.contract import TIME
 from ...schemas.tables.clinical import ENCOUNTERS, REJECTED_EVENTS

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import polars as pl
 
 from ...pipelines.fingerprint import fingerprint
-from ...pipelines.harmonise.encounters import without_repeats
+from ...pipelines.harmonise.resolution import without_repeats
 from ..lake.interim import notes_of, scan_interim, write_interim
 from .site import Site, SourceFile, Store
 

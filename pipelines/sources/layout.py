@@ -192,6 +192,7 @@ def _cells(log: pl.DataFrame, values: pl.Series, column: str | WideColumn) -> pl
     taken = values.is_not_null() | (log["status"].str.to_lowercase() == "retracted").fill_null(False)
     return log.filter(taken).with_columns(
         type=pl.lit(column.type),
+        source_name=pl.lit(values.name),
         value=values.filter(taken),
         unit=pl.lit(column.unit, pl.String),
         event_id=pl.col("event_id") + f"/{values.name}",

@@ -7,8 +7,8 @@ from lakes import write
 from polars.testing import assert_frame_equal
 from specs import MAX_STAY, at, blocks_of, tables
 
-from lungcast.pipelines.harmonise.encounters import resolve_encounters, without_repeats
 from lungcast.pipelines.harmonise.reasons import TWO_PATIENTS
+from lungcast.pipelines.harmonise.resolution import resolve_encounters, without_repeats
 from lungcast.pipelines.harmonise.rows import harmonise
 from lungcast.pipelines.sources.dictionaries import NO_ENTRIES
 
