@@ -13,8 +13,8 @@ from ..lake.change import Change
 from ..lake.interim import scan_interim
 from ..lake.places import remove_folder
 from ..spark import run_tasks
-from .parts import write_raw
 from .site import Site, SourceFile, Store
+from .storing import write_raw
 
 
 def due_for_erasure(site: Site) -> list[SourceFile]:

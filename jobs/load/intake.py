@@ -7,8 +7,8 @@ from ...schemas.expectations import prepare_gates
 from .. import progress
 from ..spark import run_tasks
 from .discovery import Sighting
-from .parts import Arrival, Intake, take_in
 from .site import Period, Site, SourceFile, Status
+from .storing import Arrival, Intake, take_in
 
 
 def unread(site: Site, sightings: list[Sighting]) -> list[Sighting]:
