@@ -35,7 +35,7 @@ class Reader:
 
     def table(self, name: str) -> pl.LazyFrame:
         """A table, of which only the rows and columns that you `collect` are read."""
-        if name not in (names := sorted(self._snapshot.versions)):
-            raise LungcastError(f"There is no table {name!r}. Choose from: {', '.join(names)}.")
+        if name not in TABLES:
+            raise LungcastError(f"There is no table {name!r}. Choose from: {', '.join(sorted(TABLES))}.")
         with plain_errors():
             return self._snapshot.scan(TABLES[name])

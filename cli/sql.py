@@ -39,7 +39,8 @@ def sql(lake: str, query: str | None, format: str, as_of: str | None) -> None:
     if query is not None:
         answer(query)
     elif sys.stdin.isatty():
-        _shell(answer, list(snapshot_as_of(store, as_of).versions))
+        snapshot_as_of(store, as_of)
+        _shell(answer)
     else:
         with plain_errors():
             statements = duckdb.extract_statements(sys.stdin.buffer.read().decode("utf-8-sig"))
@@ -55,13 +56,14 @@ def _answer(lake: "Lake", as_of: str | None, format: str, text: str) -> None:
         {"table": _print_table, "csv": print_csv, "json": _print_json}[format](result.columns, iter(result.iter_rows()))
 
 
-def _shell(answer: Callable[[str], None], tables: list[str]) -> None:
+def _shell(answer: Callable[[str], None]) -> None:
     """Queries may name patients, so their history is never written to a file."""
     import readline
 
+    from ..schemas.tables import TABLES
     from ..schemas.views import VIEWS
 
-    names = sorted([*tables, *VIEWS])
+    names = sorted([*TABLES, *VIEWS])
     readline.set_completer(lambda start, n: [*(name for name in names if name.startswith(start)), None][n])
     readline.parse_and_bind("tab: complete")
     click.echo("End each query with ; and leave with Ctrl-D. Try SHOW TABLES; or DESCRIBE latest_scores;")

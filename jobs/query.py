@@ -11,13 +11,15 @@ from datetime import UTC, date, datetime, time
 import duckdb
 from deltalake.exceptions import DeltaError
 
+from ..schemas.contract import Table
 from ..schemas.errors import LungcastError
+from ..schemas.tables import TABLES
 from ..schemas.views import VIEWS
 from .lake.places import file_system, on_disk
 from .lake.store import Lake, Snapshot
 
 _CATALOGUE = {"show", "tables", "information_schema", "duckdb_columns", "duckdb_tables", "duckdb_views"}
-_TYPES = {"string": "VARCHAR", "long": "BIGINT", "double": "DOUBLE", "boolean": "BOOLEAN", "timestamp": "TIMESTAMPTZ"}
+_TYPES = {"text": "VARCHAR", "int": "BIGINT", "float": "DOUBLE", "bool": "BOOLEAN", "time": "TIMESTAMPTZ"}
 _GONE = "That version of the lake is no longer kept. `load.keep_versions_days` says how long versions stay."
 
 
@@ -81,29 +83,32 @@ def _attach(connection: duckdb.DuckDBPyConnection, snapshot: Snapshot, sql: str,
     """Opening a table takes milliseconds, so only those that the query may mean are opened."""
     words = set(re.findall(r"\w+", sql.lower()))
     listing = bool(words & _CATALOGUE)
-    for name in (name for name in (*snapshot.versions, *VIEWS) if name not in attached and (listing or name in words)):
+    for name in (name for name in (*TABLES, *VIEWS) if name not in attached and (listing or name in words)):
         attached.add(name)
         if name in VIEWS:
             _attach(connection, snapshot, VIEWS[name].sql, attached)
             connection.execute(f"CREATE VIEW {name} AS {VIEWS[name].sql}")
             connection.execute(f"COMMENT ON VIEW {name} IS {_literal(VIEWS[name].comment)}")
         else:
-            _attach_table(connection, snapshot, name, with_comments=listing)
+            _attach_table(connection, snapshot.paths(name), TABLES[name], with_comments=listing)
 
 
-def _attach_table(connection: duckdb.DuckDBPyConnection, snapshot: Snapshot, name: str, *, with_comments: bool) -> None:
-    delta = snapshot.delta(name)
-    fields = delta.schema().fields
-    if paths := snapshot.paths(name):
+def _attach_table(
+    connection: duckdb.DuckDBPyConnection, paths: list[str], table: Table, *, with_comments: bool
+) -> None:
+    """The columns are the contract's, and null in the files that are older than they are."""
+    types = {column.name: _TYPES[column.kind] for column in table.columns}
+    if paths:
         files = ", ".join(_literal(glob.escape(path)) for path in paths)
-        rows = f"FROM read_parquet([{files}], hive_partitioning = false)"
+        schema = ", ".join(f"'{c}': {{name: '{c}', type: '{kind}', default_value: NULL}}" for c, kind in types.items())
+        rows = f"FROM read_parquet([{files}], hive_partitioning = false, schema = MAP {{{schema}}})"
     else:
-        columns = ", ".join(f'NULL::{_TYPES[getattr(field.type, "type", "")]} AS "{field.name}"' for field in fields)
+        columns = ", ".join(f'NULL::{kind} AS "{name}"' for name, kind in types.items())
         rows = f"SELECT {columns} WHERE false"
-    connection.execute(f'CREATE VIEW "{name}" AS {rows}')
+    connection.execute(f'CREATE VIEW "{table.name}" AS {rows}')
     if with_comments:
-        comments = [f'COMMENT ON COLUMN "{name}"."{f.name}" IS {_literal(f.metadata["comment"])}' for f in fields]
-        comments.append(f'COMMENT ON VIEW "{name}" IS {_literal(delta.metadata().description)}')
+        comments = [f'COMMENT ON COLUMN "{table.name}"."{c.name}" IS {_literal(c.comment)}' for c in table.columns]
+        comments.append(f'COMMENT ON VIEW "{table.name}" IS {_literal(table.description)}')
         connection.execute(";".join(comments))
 
 

@@ -1,22 +1,32 @@
 """How a table's contract is written. Schemas, column comments and expectation suites are all generated from it."""
 
+import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
-from typing import Any, Literal
+from functools import cache, cached_property
+from typing import TYPE_CHECKING, Any, Literal
 
-import polars as pl
+# `lungcast sql` reads the contracts, and answers sooner without Polars.
+if TYPE_CHECKING:
+    import polars as pl
+
+    TIME: pl.Datetime
 
 Kind = Literal["text", "int", "float", "bool", "time"]
 
-TIME = pl.Datetime("us", "UTC")
-_DTYPES: dict[Kind, pl.DataType] = {
-    "text": pl.String(),
-    "int": pl.Int64(),
-    "float": pl.Float64(),
-    "bool": pl.Boolean(),
-    "time": TIME,
-}
+
+def __getattr__(name: str) -> "pl.DataType":
+    if name != "TIME":
+        raise AttributeError(name)
+    return _dtypes()["time"]
+
+
+@cache
+def _dtypes() -> "dict[Kind, pl.DataType]":
+    import polars as pl
+
+    time = pl.Datetime("us", "UTC")
+    return {"text": pl.String(), "int": pl.Int64(), "float": pl.Float64(), "bool": pl.Boolean(), "time": time}
 
 
 @dataclass(frozen=True)
@@ -40,19 +50,33 @@ class Table:
     key: Sequence[str] = ()
     partitions: Sequence[str] = ()
 
+    @property
+    def description(self) -> str:
+        return f"One row per {self.grain}."
+
     @cached_property
-    def schema(self) -> pl.Schema:
-        return pl.Schema({column.name: _DTYPES[column.kind] for column in self.columns})
+    def fingerprint(self) -> str:
+        """A digest of all that the Delta table says about itself."""
+        said = [self.description, [(column.name, column.kind, column.comment) for column in self.columns]]
+        return hashlib.sha256(ascii(said).encode()).hexdigest()[:12]
+
+    @cached_property
+    def schema(self) -> "pl.Schema":
+        import polars as pl
+
+        return pl.Schema({column.name: _dtypes()[column.kind] for column in self.columns})
 
     @cached_property
     def arrow_schema(self) -> Any:
         return self.empty().to_arrow().schema
 
-    def empty(self) -> pl.DataFrame:
-        return pl.DataFrame(schema=self.schema)
+    def empty(self) -> "pl.DataFrame":
+        return self.schema.to_frame()
 
-    def conform(self, rows: pl.DataFrame) -> pl.DataFrame:
+    def conform(self, rows: "pl.DataFrame") -> "pl.DataFrame":
         """The contract's columns, in its order and types. Optional columns that `rows` lacks become null."""
+        import polars as pl
+
         have = rows.schema
         if have == self.schema:
             return rows

@@ -9,18 +9,17 @@ import secrets
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-import pyarrow as pa
 from deltalake import DeltaTable
 from deltalake.transaction import AddAction
 
 from ...schemas.contract import Table
 from ...schemas.errors import LungcastError
-from ...schemas.settings.loading import MOST_KEPT_DAYS
 from ...schemas.tables import TABLES
+from .definitions import meet_contract
 from .files import DataFile
 from .locks import check_leases
 from .places import make_folder, replace_file
@@ -37,7 +36,7 @@ class Edit:
 
 
 def prepare(lake: Lake) -> None:
-    """Make the lake and any table that it lacks, and finish an interrupted commit."""
+    """Make the lake, or finish an interrupted commit, and bring the tables up to their contracts."""
     if not lake.snapshot_path.exists():
         _refuse_foreign_folder(lake.root)
         make_folder(lake.root, 0o700)
@@ -45,9 +44,7 @@ def prepare(lake: Lake) -> None:
         if not lake.snapshot_path.exists():
             _move_snapshot(Snapshot(lake, {}, secrets.token_hex(16)), {})
     with committing(lake) as snapshot:
-        missing = [table for name, table in TABLES.items() if name not in snapshot.versions]
-        if missing:
-            _move_snapshot(snapshot, {table.name: _create(lake, table) for table in missing})
+        _migrate(snapshot)
 
 
 def _refuse_foreign_folder(root: Path) -> None:
@@ -56,24 +53,16 @@ def _refuse_foreign_folder(root: Path) -> None:
         raise LungcastError(f"{root} holds other data, or a lake without its snapshot.json. Choose another --lake.")
 
 
-def _create(lake: Lake, table: Table) -> int:
-    plain = table.arrow_schema
-    fields = [plain.field(column.name).with_metadata({"comment": column.comment}) for column in table.columns]
-    delta = DeltaTable.create(
-        str(lake.table_path(table.name)),
-        pa.schema(fields),
-        mode="ignore",
-        partition_by=list(table.partitions),
-        name=table.name,
-        description=f"One row per {table.grain}.",
-        configuration={
-            # Statistics would copy ids and values into the log, where erasing a patient cannot reach them.
-            "delta.dataSkippingNumIndexedCols": "0",
-            # By default the log forgets after a week when a file was replaced, and it would be vacuumed too soon.
-            "delta.deletedFileRetentionDuration": f"interval {MOST_KEPT_DAYS} days",
-        },
-    )
-    return delta.version()
+def _migrate(snapshot: Snapshot) -> None:
+    """No row is rewritten, and each step can be repeated, so the next writer finishes a migration that was killed."""
+    lake = snapshot.lake
+    if snapshot.format < FORMAT_VERSION:
+        # The format moves first, so that no earlier release writes to a lake that is half migrated.
+        _move_snapshot(snapshot, {})
+    if behind := [table for name, table in TABLES.items() if snapshot.contracts.get(name) != table.fingerprint]:
+        versions = {table.name: meet_contract(lake, table) for table in behind}
+        contracts = snapshot.contracts | {table.name: table.fingerprint for table in behind}
+        _move_snapshot(replace(snapshot, contracts=contracts), versions)
 
 
 @contextmanager
@@ -146,4 +135,5 @@ def _apply(delta: DeltaTable, step: dict[str, Any]) -> None:
 
 def _move_snapshot(snapshot: Snapshot, versions: dict[str, int]) -> None:
     content = {"format": FORMAT_VERSION, "salt": snapshot.salt, "versions": snapshot.versions | versions}
+    content["contracts"] = snapshot.contracts
     replace_file(snapshot.lake.snapshot_path, json.dumps(content, indent=1))

@@ -7,7 +7,7 @@ never sees one table's change without the others'.
 import json
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -28,7 +28,7 @@ if TYPE_CHECKING:
     from ...schemas.contract import Table
     from ...schemas.settings import Settings
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 Partition = str | int | Sequence[str] | Sequence[int]
 
@@ -90,7 +90,7 @@ class Lake:
         content = json.loads(self.snapshot_path.read_text())
         if content["format"] > FORMAT_VERSION:
             raise LungcastError(f"The lake at {self.root} was written by a later Lungcast. Upgrade to open it.")
-        return Snapshot(self, content["versions"], content["salt"])
+        return Snapshot(self, content["versions"], content["salt"], content["format"], content.get("contracts", {}))
 
     def lock(self, name: str, *, shared: bool = False, wait: bool = True) -> AbstractContextManager[None]:
         """Without `wait`, a taken lock raises BlockingIOError."""
@@ -99,16 +99,24 @@ class Lake:
 
 @dataclass(frozen=True)
 class Snapshot:
-    """The lake at one moment. Keyword arguments select partitions, by one value or a list of them."""
+    """The lake at one moment. Keyword arguments select partitions, by one value or a list of them.
+
+    A table that the lake does not have yet reads as empty, and a column as null. `contracts` holds the fingerprint of
+    the contract that each Delta table was last brought up to.
+    """
 
     lake: Lake
     versions: dict[str, int]
     salt: str
+    format: int = FORMAT_VERSION
+    contracts: dict[str, str] = field(default_factory=dict)
 
     def delta(self, name: str) -> DeltaTable:
         return _version_of(self.lake, self.salt, name, self.versions[name])
 
     def paths(self, name: str) -> list[str]:
+        if name not in self.versions:
+            return []
         return [self._located(name, path) for path in self._actions(name)["path"].to_pylist()]
 
     def _actions(self, name: str) -> Any:
@@ -122,7 +130,7 @@ class Snapshot:
         import polars as pl
 
         schema = {"path": pl.String, "rows": pl.Int64} | {name: table.schema[name] for name in table.partitions}
-        actions = pl.DataFrame(self._actions(table.name))
+        actions = pl.DataFrame(self._actions(table.name) if table.name in self.versions else None)
         if actions.is_empty():
             return pl.DataFrame(schema=schema)
         found = actions.select(
@@ -147,14 +155,16 @@ def _version_of(lake: Lake, _salt: str, name: str, version: int) -> DeltaTable:
 
 
 def scan_files(table: "Table", paths: Sequence[str]) -> "pl.LazyFrame":
-    """Read a table's data files, as a task does. They hold their partition columns too."""
-    return scan_parquet(paths) if paths else table.empty().lazy()
+    """Read a table's data files, as a task does. They hold their partition columns, and may be older than others."""
+    if not paths:
+        return table.empty().lazy()
+    return scan_parquet(paths, schema=table.schema, missing_columns="insert", extra_columns="ignore")
 
 
-def scan_parquet(paths: Sequence[str]) -> "pl.LazyFrame":
+def scan_parquet(paths: Sequence[str], **options: Any) -> "pl.LazyFrame":
     import polars as pl
 
-    return pl.scan_parquet(list(paths), glob=False, hive_partitioning=False)
+    return pl.scan_parquet(list(paths), glob=False, hive_partitioning=False, **options)
 
 
 def as_list(value: Partition) -> list[Any]:
