@@ -46,10 +46,13 @@ def name_key(name: str) -> str:
     return re.sub(r"[\W_]+", "", unicodedata.normalize("NFKC", name).casefold())
 
 
+_POWER_OF_TEN = re.compile(r"^[x*\N{MULTIPLICATION SIGN}]?(?:10[\^e*+'~s]*|e)(3|6|9|12)(?=/)")
+
+
 def _plain_unit(unit: str) -> str:
-    unit = re.sub(r"10(?=[⁰¹²³⁴-⁹])", "10*", unit)
     unit = unicodedata.normalize("NFKC", unit).casefold().replace("\N{GREEK SMALL LETTER MU}", "u")
-    return re.sub(r"^[x\N{MULTIPLICATION SIGN}]?10[\^e*]+", "10*", re.sub(r"[\s\[\]{}]", "", unit))
+    unit = re.sub(r"[\s\[\]{}().]", "", re.sub(r"\bper\b", "/", unit))
+    return _POWER_OF_TEN.sub(r"10*\1", re.sub(r"cells?/", "/", unit))
 
 
 _SPELLINGS = {
@@ -62,4 +65,6 @@ _SPELLINGS = {
 def unit_key(unit: str) -> str:
     """One key for all spellings of a unit."""
     plain = _plain_unit(unit)
+    if plain not in _SPELLINGS:
+        plain = "/".join(_SPELLINGS.get(side, side) for side in plain.split("/"))
     return _SPELLINGS.get(plain, plain)

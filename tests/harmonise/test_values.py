@@ -1,5 +1,6 @@
+import numpy as np
 import pytest
-from specs import readings, tables
+from specs import readings, tables, tables_of
 
 from lungcast.pipelines.harmonise.events import IMPLAUSIBLE
 from lungcast.pipelines.harmonise.numbers import AMBIGUOUS, NOT_A_NUMBER
@@ -29,10 +30,60 @@ def test_no_name_means_two_concepts_and_no_unit_has_two_factors():
         ("Hct,0.4,L/L", "hematocrit", 40),
         ("NA,140,mmol/L", "sodium", 140),
         ("weight,154 lb,", "weight", 69.85),
+        ("weight,3200,g", "weight", 3.2),
+        ("glucose,1.1,g/L", "glucose", 110),
+        ("Urea,0.6,g/L", "bun", 28),
+        ("creatinine,0.0884,mmol/L", "creatinine", 1),
+        ("ALT,500,nkat/L", "alt", 30),
     ],
 )
 def test_a_value_is_converted_by_its_unit(row, concept, value):
     assert readings(row).events.select("concept", "value").row(0) == (concept, pytest.approx(value, rel=1e-3))
+
+
+@pytest.mark.parametrize(
+    ("name", "value", "spellings"),
+    [
+        ("temperature", 37, "Deg. C|DegC|ºC|℃|degree Celsius"),
+        ("hr", 80, "BPM|beats per minute|{beats}/min|{Beats}/min|{counts}/min|per minute|/mn"),
+        ("rr", 18, "br/min|breaths per minute|{breaths}/min"),
+        ("sbp", 120, "mm Hg|MMHG|mm/Hg|millimeter mercury column"),
+        ("peep", 5, "cm H2O|cmH20|cmH₂O"),
+        ("hemoglobin", 10, "gm/dl|GM/DL|g%|g/100 mL|grams per deciliter"),
+        ("creatinine", 1, "MG/DL|mg%|mg/dL.|milligram per deciliter"),
+        ("sodium", 140, "MEQ/L|mmole/L|mM/L|mval/l|millimole per liter"),
+        ("alt", 30, "[IU]/L|Int. Unit/L|unit/L|UI/l|unit per liter"),
+        ("platelets", 200, "x10(3)/mcL|X10E3/uL|10³/µL|10^3 cells/uL|K/cu mm|Thousand/uL|THOU/CUMM|G/L|Gpt/l|E9/l"),
+        ("rbc", 4.5, "x10(6)/mcL|Million/uL|M/mm3|T/L|x10^12/L"),
+        ("ferritin", 90, "mcg/L|microgram per liter|ng/cc"),
+        ("ptt", 30, "Sec.|second(s)|SECONDS"),
+        ("ph", 7.4, "pH units|(no units)"),
+    ],
+)
+def test_the_usual_spellings_of_a_unit_are_one_unit(name, value, spellings):
+    units = spellings.split("|")
+    assert readings(*(f"{name},{value},{unit}" for unit in units), timezone="UTC").values() == [value] * len(units)
+
+
+def test_rare_values_and_common_spellings_are_accepted(cases):
+    found = tables_of(cases / "feeds/valid-values", timezone="UTC").values()
+    assert found[:10] == pytest.approx([37, 37, 37, 37, 0.21, 79.3787, 10, 16.3, 12000, 2800])
+
+
+def test_what_patients_have_lived_through_is_accepted_and_what_none_could_is_not():
+    rare = {"temp,13.7,C", "temp,46.5,C", "glucose,2656,mg/dL", "sodium,255,", "hb,0.7,g/dL", "creat,46.6,mg/dL"}
+    rare |= {"paco2,373,mmHg", "ptt,250,s", "spo2,22,%", "weight,2.8,kg", "height,49,cm", "fio2,20.9,%"}
+    assert readings(*rare, timezone="UTC").column("reason") == [None] * len(rare)
+    untrue = {"temp,3.6,C", "spo2,0.97,", "hct,0.4,%", "ph,734,", "k,27.5,", "sbp,0,", "weight,0,kg", "creat,88,mg/dL"}
+    assert readings(*untrue, timezone="UTC").column("reason") == [IMPLAUSIBLE] * len(untrue)
+
+
+@pytest.mark.parametrize("written", ["{!r}", "{:.9g}"])
+def test_a_bound_that_was_stored_in_32_bits_is_accepted(written):
+    bounds = [(c.name, bound, c.unit) for c in CONCEPTS.values() for bound in c.plausible] + [("fio2", 0.21, "")]
+    rows = [f"e1,2024-03-01 11:00,{name},{written.format(float(np.float32(x)))},{unit}" for name, x, unit in bounds]
+    loaded = tables("\n".join(["encounter_id,time,type,value,unit", *rows, ""]), timezone="UTC")
+    assert set(loaded.column("reason")) == {None}
 
 
 def test_fio2_may_be_a_fraction_or_a_percentage_but_not_a_flow():
