@@ -18,7 +18,7 @@ from lungcast.pipelines.harmonise.retractions import RETRACTIONS
 from lungcast.pipelines.harmonise.rows import harmonise
 from lungcast.pipelines.harmonise.versions import in_stored_order, last_known_times, resolve_events
 from lungcast.pipelines.sources.decode import decode
-from lungcast.pipelines.sources.dictionaries import NO_ENTRIES, answered, entries_in, questions_in
+from lungcast.pipelines.sources.dictionaries import NO_ENTRIES, answers_for, entries_in
 from lungcast.schemas.mapping import read_mapping
 from lungcast.schemas.settings.loading import SiteSettings
 from lungcast.schemas.tables.clinical import BINS_20MIN, BINS_HOURLY
@@ -88,7 +88,7 @@ def tables_from(blocks, mapping):
     entries = [pl.concat([NO_ENTRIES, *(entries_in(raw, name, mapping) for name, raw in blocks)]).lazy()]
     found = {"encounters": [], "events": []}
     for name, raw in blocks:
-        for kind, rows in harmonise(raw, name, mapping, answered(questions_in(raw, name, mapping), entries)).items():
+        for kind, rows in harmonise(raw, name, mapping, answers_for(raw, name, mapping, entries)).items():
             found[kind].append(rows.with_columns(file=pl.lit(name), file_id=pl.lit("0"), admitted=True))
     encounters, rows = resolve_encounters(pl.concat(found["encounters"]), "site", mapping, MAX_STAY)
     retractions = rows.filter(fate="accepted", encounter_id=RETRACTIONS)

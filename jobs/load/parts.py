@@ -8,7 +8,7 @@ import polars as pl
 from ...pipelines.gates.profile import Profile, profile_block, spans
 from ...pipelines.harmonise.rows import harmonise
 from ...pipelines.harmonise.versions import sort_key
-from ...pipelines.sources.dictionaries import answered, questions_in
+from ...pipelines.sources.dictionaries import answers_for
 from ...schemas.errors import UnreadableFileError
 from ...schemas.mapping import Mapping
 from ..lake.held import Held
@@ -41,8 +41,7 @@ def harmonise_part(how: Harmoniser, item: tuple[str, str]) -> Harmonised:
     file_name, part = item
     raw = scan_interim(how.store.raw(part)).collect()
     try:
-        questions = questions_in(raw, file_name, how.mapping)
-        answers = answered(questions, [scan_parquet(how.entries)] if how.entries else [])
+        answers = answers_for(raw, file_name, how.mapping, [scan_parquet(how.entries)] if how.entries else [])
         found = harmonise(raw, file_name, how.mapping, answers)
     except UnreadableFileError as error:
         return Harmonised([], Profile(), fault=str(error))

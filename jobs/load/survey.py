@@ -13,7 +13,7 @@ from ...pipelines.gates.profile import combine, profile_block
 from ...pipelines.gates.survey import findings, tally
 from ...pipelines.harmonise.rows import harmonise
 from ...pipelines.sources.decode import decode
-from ...pipelines.sources.dictionaries import answered, entries_in, questions_in
+from ...pipelines.sources.dictionaries import answers_for, entries_in
 from ...pipelines.sources.layout import sources_in, to_log
 from ...schemas.errors import UnreadableFileError
 from ...schemas.locations import place
@@ -66,7 +66,7 @@ def _survey_file(
     profiles, empty, fault = [], not mapping.allow_empty, None
     try:
         for raw in islice(decode(folder, name, mapping), _MOST_BLOCKS):
-            empty, answers = False, answered(questions_in(raw, name, mapping), entries)
+            empty, answers = False, answers_for(raw, name, mapping, entries)
             profiles.append(profile_block(raw, harmonise(raw, name, mapping, answers)))
             sources = [source for source in sources_in(raw, name, mapping) if isinstance(source, EventSource)]
             tallies += [tally(to_log(raw, source, mapping, answers), mapping) for source in sources]

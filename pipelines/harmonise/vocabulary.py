@@ -1,5 +1,6 @@
 """What a feed's names and units mean."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from ...schemas.codes import CODE_SYSTEMS
@@ -32,11 +33,21 @@ class Meaning:
 
 class Vocabulary:
     def __init__(self, mapping: Mapping) -> None:
-        self._names = DICTIONARY_NAMES | {name_key(name): concept for name, concept in mapping.names.items()}
+        self._listed = {name_key(name): concept for name, concept in mapping.names.items()}
+        self._names = DICTIONARY_NAMES | self._listed
         self._units = {name_key(name): unit for name, unit in mapping.units.items()}
 
     def concept(self, name: str) -> str | None:
         return self._names.get(name_key(name))
+
+    def choose(self, names: Sequence[str]) -> str:
+        """Of a row's names the last, unless the mapping lists an earlier one and says something else of it.
+
+        The earlier ones are never sought in the dictionary: a source may well call a urine test "Glucose".
+        """
+        usual = names[-1]
+        listed = next((name for name in names if name_key(name) in self._listed), usual)
+        return listed if self.concept(listed) != self.concept(usual) or name_key(listed) in self._units else usual
 
     def meaning(self, name: str | None, unit: str | None, suffix: str | None) -> Meaning:
         """`suffix` is what followed the number, as the % of 40%. It may stand in for the unit or repeat it."""

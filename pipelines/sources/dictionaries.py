@@ -6,7 +6,7 @@ import polars as pl
 
 from ...schemas.mapping import Mapping
 from ...schemas.sources import DictionarySource
-from .layout import lookup_keys, sources_in, to_log
+from .layout import look_up, sources_in, to_log
 
 QUESTION = ["dictionary", "key"]
 NO_ENTRIES = pl.DataFrame(schema=dict.fromkeys([*QUESTION, "value", "recorded_time"], pl.String))
@@ -23,23 +23,24 @@ def entries_in(raw: pl.DataFrame, name: str, mapping: Mapping) -> pl.DataFrame:
     return entries.drop_nulls([*QUESTION, "value"]).unique().sort(QUESTION)
 
 
-def questions_in(raw: pl.DataFrame, name: str, mapping: Mapping) -> pl.DataFrame:
-    """The keys that the block needs looked up."""
-    asked = (
-        keys.unique()
-        .drop_nulls()
-        .to_frame("key")
-        .select(dictionary=pl.lit(source.lookup[column].dictionary), key="key")
-        for source in sources_in(raw, name, mapping)
-        for column, keys in lookup_keys(raw, source).items()
-    )
-    return pl.concat([NO_ENTRIES.select(QUESTION), *asked]).unique()
+def answers_for(raw: pl.DataFrame, name: str, mapping: Mapping, entries: Sequence[pl.LazyFrame]) -> pl.DataFrame:
+    """Every question that the block asks, with its `value`. The answer to one may be the key of the next."""
+    asked = [NO_ENTRIES.select(*QUESTION, "value")]
+
+    def ask(dictionary: str, keys: pl.Series) -> pl.DataFrame:
+        questions = keys.drop_nulls().unique().to_frame("key").select(dictionary=pl.lit(dictionary), key="key")
+        asked.append(answered(questions, entries))
+        return asked[-1]
+
+    for source in sources_in(raw, name, mapping):
+        look_up(raw, source, ask)
+    return pl.concat(asked).unique()
 
 
 def answered(questions: pl.DataFrame, entries: Sequence[pl.LazyFrame]) -> pl.DataFrame:
     """The questions with their `value`, or null. Of several entries the latest recorded wins, then the highest."""
     if questions.is_empty() or not entries:
         return questions.with_columns(value=pl.lit(None, pl.String))
-    found = pl.concat(entries).filter(pl.col("key").is_in(questions["key"].unique().implode())).collect()
-    latest = found.sort("recorded_time", "value").unique(QUESTION, keep="last")
+    found = pl.concat(entries).filter(pl.col(name).is_in(questions[name].unique().implode()) for name in QUESTION)
+    latest = found.collect().sort("recorded_time", "value").unique(QUESTION, keep="last")
     return questions.join(latest.drop("recorded_time"), on=QUESTION, how="left", maintain_order="left")

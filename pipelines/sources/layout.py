@@ -1,7 +1,8 @@
 """Applying a mapping: from a file's own columns to the fields of the raw log."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from graphlib import CycleError, TopologicalSorter
 
 import polars as pl
 
@@ -9,6 +10,7 @@ from ...schemas.concepts import name_key
 from ...schemas.errors import UnreadableFileError
 from ...schemas.mapping import Mapping
 from ...schemas.sources import Constant, EventSource, Source, Sql, WideColumn
+from ..harmonise.vocabulary import Vocabulary
 from .delimited import EXTRA, LINE, lacks_columns, missing_columns
 
 # Where a decoder makes several tables of one file, each block names its own in this column.
@@ -16,6 +18,9 @@ TABLE = "_table"
 ID_FIELDS = ("encounter_id", "patient_id", "admission_id")
 
 BLANKS = ["", "-", "\\N", "NULL", "null", "Null", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NaT", "<NA>"]
+
+# Given a dictionary's name and some keys, the `value` of each `key` that it has.
+Ask = Callable[[str, pl.Series], pl.DataFrame]
 
 
 def sources_in(raw: pl.DataFrame, name: str, mapping: Mapping) -> list[Source]:
@@ -48,7 +53,8 @@ def columns_behind(source: Source, fields: Sequence[str]) -> list[str]:
 
 def needed_columns(source: Source) -> list[str]:
     """The columns without which a file cannot be read."""
-    return [name for name in _named_columns(source, [*source.required, *source.columns]) if name not in source.optional]
+    named = _named_columns(source, [*source.required, *source.columns])
+    return [name for name in named if name not in source.optional and name not in source.lookup]
 
 
 def used_columns(source: Source) -> list[str]:
@@ -56,20 +62,41 @@ def used_columns(source: Source) -> list[str]:
 
 
 def _named_columns(source: Source, fields: Sequence[str]) -> list[str]:
-    others = [source.where, source.split, *(lookup.key for lookup in source.lookup.values())]
+    others = [source.where, source.split]
     names = columns_behind(source, fields) + [n for o in others if o for n in _expression(o).meta.root_names()]
     names += list(source.wide) if isinstance(source, EventSource) else []
-    return [name for name in dict.fromkeys(names) if name not in source.lookup]
+    keys = [name for lookup in source.lookup.values() for name in _expression(lookup.key).meta.root_names()]
+    return list(dict.fromkeys([name for name in names if name not in source.lookup] + keys))
 
 
-def lookup_keys(raw: pl.DataFrame, source: Source) -> dict[str, pl.Series]:
-    """For each column that the source looks up, the key of each raw row."""
+def look_up(raw: pl.DataFrame, source: Source, ask: Ask) -> list[pl.Series]:
+    """The columns that the source looks up. A key is made of the file's own columns, or else of other look-ups."""
     keys = {name: _expression(lookup.key) for name, lookup in source.lookup.items()}
     if not keys:
-        return {}
-    rows = _own_columns(raw, source, [name for key in keys.values() for name in key.meta.root_names()])
-    with _explaining_sql():
-        return {name: as_text(rows.with_columns(_key=key)["_key"]) for name, key in keys.items()}
+        return []
+    reads = {name: key.meta.root_names() for name, key in keys.items()}
+    rows = _own_columns(raw, source, [column for columns in reads.values() for column in columns])
+    chained = missing_columns(raw.columns, list(keys))
+    found = []
+    for name in _in_turn(
+        {name: [column for column in columns if column in chained] for name, columns in reads.items()}
+    ):
+        with _explaining_sql():
+            asked = as_text(rows.with_columns(_key=keys[name])["_key"]).to_frame("key")
+        known = ask(source.lookup[name].dictionary, asked["key"]).select("key", "value")
+        found.append(asked.join(known, on="key", how="left", maintain_order="left")["value"].alias(name))
+        rows = rows.with_columns(found[-1]) if name in chained else rows
+    return found
+
+
+def _in_turn(needs: dict[str, list[str]]) -> list[str]:
+    try:
+        return list(TopologicalSorter(needs).static_order())
+    except CycleError as error:
+        raise UnreadableFileError(
+            f"The keys of these look-ups lead to no column of the file: {', '.join(sorted(set(error.args[1])))}. "
+            "Check the file's header, and the keys in the mapping."
+        ) from None
 
 
 def to_log(raw: pl.DataFrame, source: Source, mapping: Mapping, answers: pl.DataFrame | None = None) -> pl.DataFrame:
@@ -78,16 +105,23 @@ def to_log(raw: pl.DataFrame, source: Source, mapping: Mapping, answers: pl.Data
     `answers` has the `value` of each `dictionary` and `key` that the source looks up.
     """
     rows = _own_columns(raw, source, used_columns(source))
-    rows = rows if answers is None else rows.with_columns(_looked_up(raw, source, answers))
+    if answers is not None:
+        rows = rows.with_columns(look_up(raw, source, lambda dictionary, _: answers.filter(dictionary=dictionary)))
     with _explaining_sql():
         log = _fields(_chosen_rows(rows, source), source)
+    if isinstance(source.columns.get("type"), Sql):
+        log = _with_one_name(log, mapping)
     return log.with_columns(_translated(field, codes) for field, codes in mapping.values.items() if field in log)
 
 
-def _looked_up(raw: pl.DataFrame, source: Source, answers: pl.DataFrame) -> Iterator[pl.Series]:
-    for name, keys in lookup_keys(raw, source).items():
-        known = answers.filter(dictionary=source.lookup[name].dictionary).select("key", "value")
-        yield keys.to_frame("key").join(known, on="key", how="left", maintain_order="left")["value"].alias(name)
+def _with_one_name(log: pl.DataFrame, mapping: Mapping) -> pl.DataFrame:
+    """SQL may give a row several names, with tabs between them. One is its type, and together they name its source."""
+    several = [names for names in log["type"].drop_nulls().unique() if "\t" in names]
+    if not several:
+        return log
+    vocabulary = Vocabulary(mapping)
+    chosen = {names: vocabulary.choose(names.split("\t")) for names in several}
+    return log.with_columns(source_name="type", type=pl.col("type").replace(chosen))
 
 
 @contextmanager
