@@ -9,13 +9,14 @@ from functools import partial
 import httpx
 from pydantic import ValidationError
 
-from ...pipelines.fhir.replies import Manifest, instant, next_page
+from ...pipelines.fhir.replies import PEOPLE, Manifest, instant, next_page
 from ...schemas.errors import LungcastError
 from .. import progress
 from ..lake.run import Run
 from ..spark import run_tasks
 from .downloading import Download, download_all
 from .feed import Cursor, Feed
+from .searching import complete_export
 from .server import RefusedError, Server, asked_pause, json_of
 
 _STATUS = "the request for the export's status"
@@ -69,7 +70,11 @@ def _collect(run: Run, feed: Feed, server: Server, cursor: Cursor) -> bool:
         if not manifests:
             run.problems.append(f"{feed.site}: the server's export is not ready. The next run will collect it.")
             return False
-        errors = _download(run, feed, manifests)
+        downloads = _downloads(manifests)
+        errors = _download(run, feed, downloads)
+        # Any other export follows one that had all the patients.
+        if feed.settings.export.startswith("Group/") or not cursor.through:
+            _fetch_patients(run, feed, downloads)
     except RefusedError:
         _release(feed, server, cursor)
         raise
@@ -100,21 +105,36 @@ def _await_manifests(server: Server, job: str) -> list[Manifest]:
         raise RefusedError(f"The export's manifest has no sound {', '.join(fields)}. Tell its administrator.") from None
 
 
-def _download(run: Run, feed: Feed, manifests: list[Manifest]) -> Counter[str]:
-    """Fetch the files, and count the errors that they report."""
+def _downloads(manifests: list[Manifest]) -> list[Download]:
     files = {
         file.url: Download(file, kind, manifest.needs_token, manifests[0].time)
         for manifest in manifests
         for kind in ("output", "deleted", "errors")
         for file in getattr(manifest, kind)
     }
-    downloads, tasks = list(files.values()), min(feed.settings.connections, len(files))
+    return list(files.values())
+
+
+def _download(run: Run, feed: Feed, downloads: list[Download]) -> Counter[str]:
+    """Fetch the files, and count the errors that they report."""
+    tasks = min(feed.settings.connections, len(downloads))
     shares = [downloads[first::tasks] for first in range(tasks)]
-    results = run_tasks(run, f"{feed.site}: download {len(files):,} files", partial(download_all, feed), shares)
+    results = run_tasks(run, f"{feed.site}: download {len(downloads):,} files", partial(download_all, feed), shares)
     if refusal := next((result.refusal for result in results if result.refusal), None):
         raise RefusedError(refusal)
     errors = sum((result.errors for result in results), Counter[str]())
     return Counter({code: count for code, count in errors.items() if code not in feed.settings.tolerated_errors})
+
+
+def _fetch_patients(run: Run, feed: Feed, downloads: list[Download]) -> None:
+    outputs = [each for each in downloads if each.kind == "output" and each.file.type in (*PEOPLE, None)]
+    files = [output.path(feed.folder) for output in outputs]
+    (refusals,) = run_tasks(run, f"{feed.site}: fetch missing patients", partial(complete_export, feed), [files])
+    if refusals:
+        run.problems.append(
+            f"{feed.site}: {len(refusals):,} of the export's patients came without a Patient resource, so their age "
+            f"and sex may be missing. {refusals[0]}"
+        )
 
 
 def _release(feed: Feed, server: Server, cursor: Cursor) -> None:

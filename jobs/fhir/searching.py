@@ -1,5 +1,6 @@
 """The task that fetches what has changed on the server, by paged searches."""
 
+import gzip
 import json
 import secrets
 import threading
@@ -7,10 +8,20 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
+from pathlib import Path
 from typing import IO, TypeVar
 from urllib.parse import quote
 
-from ...pipelines.fhir.replies import Resource, dated, error_codes, instant, patients_named, resources_in
+from ...pipelines.fhir.replies import (
+    PEOPLE,
+    Resource,
+    dated,
+    error_codes,
+    instant,
+    patients_lacking,
+    patients_named,
+    resources_in,
+)
 from ...schemas.errors import LungcastError
 from ..lake.places import replace_file
 from .feed import Feed, whole_file
@@ -50,18 +61,37 @@ def search_since(feed: Feed, through: datetime | None) -> Searched:
         refusals = {patient: answer for patient, answer in zip(starts, answers, strict=True) if answer}
         if refusals and len(refusals) == len(starts):
             raise LungcastError(next(iter(refusals.values())))
+        unnamed = session.complete(patients_lacking(session.people) - starts.keys())
     if not session.seen:
         path.unlink()
     if by_patient:
         # A patient who is left off counts as new next time, which makes up for what was missed.
         replace_file(roll, "\n".join(sorted(in_bed - refusals.keys())))
-    return Searched(server.started or now, len(session.seen), list(refusals.values()))
+    return Searched(server.started or now, len(session.seen), [*refusals.values(), *unnamed])
+
+
+def complete_export(feed: Feed, files: list[Path]) -> list[str]:
+    """Fetch the Patients that an export's files name but lack, and return why any was refused.
+
+    An export of a group has only what has changed, and joining the group does not change a Patient.
+    """
+    lacking = patients_lacking(resource for file in files for resource in _people_in(file))
+    if not lacking:
+        return []
+    with feed.server() as server, whole_file(files[0].with_name("patients.ndjson.gz")) as file:
+        return _Session(server, file).complete(lacking)
+
+
+def _people_in(path: Path) -> Iterator[Resource]:
+    with path.open("rb") as file, gzip.GzipFile(fileobj=file) as lines:
+        yield from map(json.loads, lines)
 
 
 class _Session:
     def __init__(self, server: Server, file: IO[bytes]) -> None:
         self._server, self._file, self._writing = server, file, threading.Lock()
         self.seen: set[int] = set()
+        self.people: list[Resource] = []
 
     def each(self, function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
         with ThreadPoolExecutor(self._server.settings.connections) as pool:
@@ -72,6 +102,19 @@ class _Session:
         resources = [resource for page in pages for resource in page]
         self._write(resources)
         return {patient for resource in resources for patient in patients_named(resource)}
+
+    def complete(self, patients: set[str]) -> list[str]:
+        """Fetch these Patients, without whom a stay has no age or sex, and return why any was refused."""
+
+        def refusal(patient: str) -> str | None:
+            try:
+                self.fetch("Patient/{patient}", datetime.now(UTC), patient)
+            except RefusedError as error:
+                return str(error)
+            return None
+
+        wanted = sorted(patients) if "Patient" in self._server.settings.types else []
+        return list(filter(None, self.each(refusal, wanted)))
 
     def follow(self, patient: str, searches: list[str], since: datetime, *, new: bool) -> str | None:
         """Fetch one patient's changes. A record that is closed to this client must not stop everyone's scores."""
@@ -113,4 +156,5 @@ class _Session:
             # What a search includes comes again on each of its pages.
             fresh = [line for line in dict.fromkeys(lines) if hash(line) not in self.seen]
             self.seen.update(map(hash, fresh))
+            self.people += [resource for resource in resources if resource.get("resourceType") in PEOPLE]
             self._file.write("".join(fresh).encode())

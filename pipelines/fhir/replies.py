@@ -1,7 +1,7 @@
 """Reading a FHIR server's replies: manifests, outcomes and pages of results."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from datetime import UTC, datetime
 from email.utils import parsedate_to_datetime
@@ -21,10 +21,13 @@ _ISSUE_TYPES = TRANSIENT | {
 }
 # The versions of these are told apart by nothing but the time of their last change.
 UNDATED_TYPES = ("Encounter", "Patient", "Location", "Medication", "Bundle")
+# These say who the patients are.
+PEOPLE = ("Patient", "Encounter", "Group", "List")
 
 
 class ExportFile(BaseModel):
     url: str
+    type: str | None = None
     count: int | None = None
 
 
@@ -89,6 +92,17 @@ def dated(resource: Resource, fetched: datetime) -> Resource:
     if resource.get("resourceType") not in UNDATED_TYPES:
         return resource
     return resource | {"meta": {"lastUpdated": instant(fetched)} | resource.get("meta", {})}
+
+
+def patients_lacking(resources: Iterable[Resource]) -> set[str]:
+    """The ids of the patients whom an Encounter, a Group or a List names, but whose Patient is not here."""
+    named, present = set[str](), set[str]()
+    for resource in resources:
+        if resource.get("resourceType") == "Patient":
+            present.add(resource.get("id", ""))
+        elif resource.get("resourceType") in PEOPLE:
+            named |= patients_named(resource)
+    return named - present
 
 
 def patients_named(resource: Resource) -> set[str]:

@@ -7,6 +7,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 from cryptography.hazmat.primitives.asymmetric import rsa
 from fhir_server import StandIn, outcome, pem_of
+from specs import tables_of
 
 from lungcast.jobs.fhir.fetching import fetch_export, fetch_updates
 from lungcast.jobs.fhir.keys import read_key
@@ -207,6 +208,31 @@ def test_updates_by_patient_follow_the_census(server, fetch, folder):
     server.log.clear()
     fetch(fetch_updates, per_patient=True)
     assert {request.query["patient"][0] for request in server.asked("Observation")} == {"bob", "cy", "vip"}
+
+
+def test_a_patient_who_joins_the_group_is_fetched_with_the_export(server, fetch, folder, cases):
+    lines = next((cases / "formats" / "group-member-without-patient").iterdir()).read_text().splitlines()
+    encounter, observation = ({**json.loads(line), "meta": {}} for line in lines)
+    patient = encounter["subject"]["reference"].removeprefix("Patient/")
+    server.ahead = -2 * HOUR
+    server.put({"resourceType": "Patient", "id": patient, "gender": "female", "birthDate": "1960-02-03"})
+    server.ahead = -HOUR
+    assert fetch(fetch_export, export="Group/beds/$export") == [] and server.asked("Patient") == []
+    taken(folder)
+
+    server.put(encounter, observation, of("ann", "Encounter", "other"))
+    (problem,) = fetch(fetch_export, export="Group/beds/$export")
+    assert "1 of the export's patients" in problem and "ann" not in problem
+    assert tables_of(folder, format="fhir", timezone="UTC").encounters.select("age", "sex").rows() == [(64, "female")]
+
+
+def test_a_search_that_includes_no_patient_is_made_up_for(server, fetch, folder):
+    server.ahead = -200 * HOUR
+    server.put({"resourceType": "Patient", "id": "ann"})
+    server.ahead = -HOUR
+    server.put(of("ann", "Encounter", "stay", status="finished"))
+    assert fetch(fetch_updates, searches=["Encounter?_lastUpdated=ge{since}"]) == []
+    assert taken(folder).keys() == {"Encounter/stay", "Patient/ann"}
 
 
 def test_a_pause_is_obeyed_and_a_token_is_renewed_before_it_expires(server, monkeypatch):
