@@ -9,7 +9,7 @@ from pydantic import Field, field_validator, model_validator
 
 from .settings.section import Section
 
-Level = Literal["encounter", "patient", "admission", "icu"]
+Level = Literal["encounter", "patient", "admission", "icu", "merge"]
 
 
 class Sql(Section):
@@ -103,16 +103,20 @@ class EncounterSource(Source):
         "race",
         "admission_id",
         "recorded_time",
+        "merged_into",
     )
     ON_REQUEST = ("birth_time", "death_time")
 
     level: Level = "encounter"
-    """What a row describes: a whole encounter, or one of the things that encounters are joined from."""
+    """What a row describes: a whole encounter, one of the things that encounters are joined from, or the merging
+    of one patient into another."""
     supplement: bool = False
     """The rows only fill in empty fields, as a file of outcomes does."""
 
     @property
     def required(self) -> tuple[str, ...]:
+        if self.level == "merge":
+            return ("patient_id", "merged_into")
         if self.supplement:
             return {"encounter": ("encounter_id",), "patient": ("patient_id",)}.get(self.level, ())
         parts = {"patient": ("patient_id",), "admission": ("patient_id", "admit_time"), "icu": ("icu_admit_time",)}

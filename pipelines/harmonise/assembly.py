@@ -5,6 +5,7 @@ from datetime import timedelta
 import polars as pl
 
 from ..sources.identifiers import NTH_STAY, PATIENT, STARTED
+from .patients import under_survivors, with_patients
 from .placement import admission_at
 from .reasons import TWO_PATIENTS, first_reason, impossible_stay
 
@@ -33,16 +34,24 @@ def identified(rows: pl.DataFrame) -> pl.DataFrame:
     return rows
 
 
+def as_sent(encounters: pl.DataFrame, max_stay: timedelta) -> pl.DataFrame:
+    """Encounters that need no joining, with what their own rows say of merges, births and deaths."""
+    encounters = under_survivors(encounters)
+    return with_patients(encounters, encounters.clear(), max_stay)
+
+
 def assemble(things: pl.DataFrame, max_stay: timedelta) -> tuple[pl.DataFrame, pl.DataFrame]:
-    """The encounters, and the verdicts, given one row for each patient, admission, spell and end."""
-    sound = things.filter(pl.col("conflict").is_null())
+    """The encounters, and the verdicts, given one row for each patient, admission, spell, end and merge."""
+    sound = under_survivors(things.filter(pl.col("conflict").is_null()))
     admissions = _ended(sound, "admission").with_columns(admission_id="encounter_id")
     spells = _in_admissions(_ended(sound, "icu"), admissions, max_stay)
     stays = _stays(spells.filter(pl.col("conflict").is_null()), admissions)
     whole = [sound.filter(level="encounter"), stays, admissions.join(stays, on="admission_id", how="anti")]
-    encounters = _with_patients(pl.concat(whole, how="diagonal"), sound.filter(level="patient"))
+    encounters = with_patients(pl.concat(whole, how="diagonal"), sound.filter(level="patient"), max_stay)
     used_ends = pl.concat([admissions["end"], spells["end"]]).drop_nulls().implode()
-    waiting = _LEVEL.str.ends_with("end") & ~pl.col("index").is_in(used_ends) | (_LEVEL == "icu")
+    # A sighting on a ward ends any spell before it, and most admissions have none.
+    admitted = pl.col("admission_id").is_in(admissions["admission_id"].implode()).fill_null(False)
+    waiting = _LEVEL.str.ends_with("end") & ~pl.col("index").is_in(used_ends) & ~admitted | (_LEVEL == "icu")
     nameless = pl.col("anonymous") & (_LEVEL != "admission")
     others = things.join(spells, on="index", how="anti").with_columns(
         filed=pl.when(nameless)
@@ -106,20 +115,3 @@ def _stays(spells: pl.DataFrame, admissions: pl.DataFrame) -> pl.DataFrame:
         pl.max_horizontal("recorded_time", "recorded_time_of_admission"),
         encounter_id="filed",
     ).select(admissions.columns)
-
-
-def _with_patients(encounters: pl.DataFrame, patients: pl.DataFrame) -> pl.DataFrame:
-    facts = ("sex", "race", "birth_time", "death_time")
-    known = patients.select("patient_id", *facts, known=True)
-    rows = encounters.join(known, on="patient_id", how="left", suffix="_of_patient")
-    rows = rows.with_columns(pl.coalesce(name, f"{name}_of_patient") for name in facts)
-    born, admitted, death = pl.col("birth_time"), pl.col("admit_time"), pl.col("death_time").dt.date()
-    years = admitted.dt.year() - born.dt.year() - (admitted.dt.strftime("%m%d") < born.dt.strftime("%m%d"))
-    # A death is often given only as a day, and belongs to the last admission that the day falls in.
-    during = death.is_between(admitted.dt.date(), pl.col("discharge_time").dt.date()).fill_null(False)
-    fatal = during & (admitted == admitted.filter(during).max().over("patient_id"))
-    decided = pl.col("discharge_time").is_not_null() & (pl.col("known") | death.is_not_null())
-    return rows.with_columns(
-        pl.col("age").fill_null(pl.when(years.is_between(0, 125)).then(years)),
-        pl.col("died").fill_null(pl.when(decided).then(fatal)),
-    )

@@ -1,76 +1,99 @@
 """Harmonising rows of encounters, each on its own: ids, times, age, sex and outcome, or the reason for rejecting it."""
 
+from datetime import time
+
 import polars as pl
 
 from ...schemas.mapping import Mapping
 from ...schemas.sources import EncounterSource, RetractionSource
 from ..sources.delimited import LINE
 from ..sources.identifiers import PATIENT
-from .numbers import read_numbers
+from .demographics import UNKNOWN, read_ages, read_outcomes, read_sexes, says_nothing
 from .reasons import first_reason, row_faults
 from .retractions import RETRACTIONS
-from .times import read_times
+from .times import DATE, LOCAL, UNREADABLE, read_times
 
-STARTS = ("admit_time", "icu_admit_time", "birth_time", "death_time")
+# A stay can do without these, so one that cannot be read does not reject its row.
+_LIFE = ("birth_time", "death_time")
+STARTS = ("admit_time", "icu_admit_time", *_LIFE)
 TIMES = (*STARTS, "discharge_time", "icu_discharge_time", "recorded_time")
-FIELDS = ("patient_id", "hospital", "admission_id", "age", "sex", "race", "unit", "died", *TIMES)
+_GIVEN = ("patient_id", "merged_into", "hospital", "admission_id", "age", "sex", "race", "unit", "died", *TIMES)
+# What else decides an outcome: the death has a time of day, the discharge has none, the site lists its patients'
+# deaths, and the row's outcome is neither dead nor alive.
+FIELDS = (*_GIVEN, "death_timed", "discharge_dated", "deaths_listed", "outcome_unknown")
 
 _OF_PATIENT = PATIENT + pl.col("patient_id")
 # For each level: a row's own id, and what it is filed under if it has none.
 _IDS = {
     "encounter": (pl.col("encounter_id"), None),
     "patient": (_OF_PATIENT, None),
+    "merge": (_OF_PATIENT, None),
     "admission": (pl.col("admission_id"), _OF_PATIENT),
     "icu": (pl.col("encounter_id"), pl.coalesce("admission_id", _OF_PATIENT)),
     "retraction": (pl.lit(RETRACTIONS), None),
 }
-_UNKNOWN = ["unknown", "u", "unk", "not recorded", "declined", "none"]
-_SEXES = (
-    dict.fromkeys(["f", "female", "woman"], "female")
-    | dict.fromkeys(["m", "male", "man"], "male")
-    | dict.fromkeys(["o", "x", "other", "nonbinary", "non-binary", "intersex"], "other")
-)
-_DIED = dict.fromkeys(["1", "1.0", "true", "t", "yes", "y", "died", "dead", "expired"], True) | dict.fromkeys(
-    ["0", "0.0", "false", "f", "no", "n", "alive", "survived"], False
-)
 
 
 def harmonise_encounters(
     log: pl.DataFrame, mapping: Mapping, source: EncounterSource | RetractionSource
 ) -> pl.DataFrame:
-    """Retractions are among these rows because they too are few, and concern the whole site."""
+    """Retractions are among these rows because they too are few, and concern the whole site.
+
+    A field that is not understood, and that a stay can do without, is null. The row's `unread` names such fields.
+    """
     level, supplement = (
         (source.level, source.supplement) if isinstance(source, EncounterSource) else ("retraction", False)
     )
-    log = log.with_columns(pl.lit(None, pl.String).alias(name) for name in (*FIELDS, "event_id") if name not in log)
+    log = log.with_columns(pl.lit(None, pl.String).alias(name) for name in (*_GIVEN, "event_id") if name not in log)
     own, owner = _IDS[level]
     log = log.with_columns(named="encounter_id", anonymous=own.is_null(), encounter_id=pl.coalesce(own, owner))
-    rows = read_times(log, TIMES, mapping).hstack(read_numbers(log["age"], mapping.decimal))
+    rows = _with_precision(read_times(log, TIMES, mapping), log["death_time"])
+    rows = _with_demographics(rows, mapping, level)
     needed = [name for name in source.required if name not in ("encounter_id", "age", "sex")]
-    sex, died = (pl.col(name).str.to_lowercase().replace(_UNKNOWN, [None]) for name in ("sex", "died"))
-    # Ages over 89 are hidden by law as "> 89" or "90+"; either means 90 or more.
-    strictly = pl.col("age").str.contains(r"(?i)^(?:[<>][^=]|over|under|above|below|\w+ than)")
-    age = pl.col("number") + pl.when(strictly).then(pl.when(pl.col("bound") == ">").then(1).otherwise(-1)).otherwise(0)
-    in_years = pl.col("suffix").str.contains(r"(?i)^(?:\+|y|yrs?|years?(?: old)?)$").fill_null(True)
     reason = first_reason(
-        *row_faults(TIMES),
+        *row_faults([name for name in TIMES if name not in _LIFE]),
         *((pl.col(name).is_null(), f"{name} is missing") for name in needed),
-        (pl.col("fault").is_not_null() | ~in_years | ~age.is_between(0, 125), "age is not 0 to 125 years"),
-        (~sex.is_in(list(_SEXES)), "sex is not understood: translate it under [values.sex] in the mapping"),
-        (~died.is_in(list(_DIED)), "died is not understood: translate it under [values.died] in the mapping"),
     )
-    rows = rows.with_columns(
-        reason=reason,
-        age=age,
-        sex=sex.replace_strict(_SEXES, default=None, return_dtype=pl.String),
-        died=died.replace_strict(_DIED, default=None, return_dtype=pl.Boolean),
-    )
-    return rows.select(
+    return rows.with_columns(reason=reason).select(
         pl.col("encounter_id").fill_null(""),
         pl.col(LINE).alias("line"),
         *FIELDS,
         *(f"{name}_clock" for name in TIMES),
-        *("reason", "named", "event_id", "anonymous"),
+        *("reason", "unread", "named", "event_id", "anonymous"),
         level=pl.lit(level),
         supplement=pl.lit(supplement),
+    )
+
+
+def _with_precision(rows: pl.DataFrame, written: pl.Series) -> pl.DataFrame:
+    """Registers give the day of a death, which tables of timestamps then write as its first or last moment."""
+    death, clock = pl.col("death_time"), pl.col("death_time_clock")
+    last_moment = (clock == LOCAL) & (death.dt.time() >= time(23, 59, 59))
+    midnight = pl.lit(written.cast(pl.String)).str.contains(r"[T ]00:00:00") | (death.dt.time() == time(0))
+    return rows.with_columns(
+        death_time=pl.when(last_moment).then(death.dt.truncate("1d")).otherwise(death),
+        death_timed=pl.when(clock < DATE, ~midnight, ~last_moment).then(True),
+        discharge_dated=pl.col("discharge_time_clock") == DATE,
+    )
+
+
+def _with_demographics(rows: pl.DataFrame, mapping: Mapping, level: str) -> pl.DataFrame:
+    age, sex, outcome = read_ages(rows["age"], mapping.decimal), read_sexes(rows["sex"]), read_outcomes(rows["died"])
+    unread = {
+        "age": rows["age"].is_not_null() & age.is_null() & ~says_nothing(rows["age"]),
+        "sex": rows["sex"].is_not_null() & sex.is_null(),
+        "died": rows["died"].is_not_null() & outcome.is_null(),
+        **{name: rows[f"{name}_clock"].eq_missing(UNREADABLE) for name in _LIFE},
+    }
+    names = pl.concat_str(
+        (pl.when(lost).then(pl.lit(n)) for n, lost in unread.items()), separator=" ", ignore_nulls=True
+    )
+    listed = any(source.level == "patient" and "death_time" in source.columns for source in mapping.encounters)
+    return rows.with_columns(
+        age=age,
+        sex=sex.replace(UNKNOWN, None),
+        died=outcome.replace_strict({"dead": True, "alive": False}, default=None, return_dtype=pl.Boolean),
+        deaths_listed=pl.lit((listed and level == "patient") or None, pl.Boolean),
+        outcome_unknown=pl.when(outcome.eq_missing(UNKNOWN) | unread["died"] | unread["death_time"]).then(True),
+        unread=names.replace("", None),
     )

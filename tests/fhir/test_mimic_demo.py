@@ -48,9 +48,11 @@ def on_the_wall(rows, zone):
 
 def test_the_encounters_are_the_same(copies):
     fhir, mimic = copies["encounters"]
-    same = pl.col("encounter_id", "sex", "died", "unit", "admit_time", "icu_admit_time", "icu_discharge_time")
+    same = pl.col("encounter_id", "sex", "died", "unit", "admit_time", "icu_admit_time")
+    # The FHIR copy has only the day of a death, so it cannot end an ICU stay at the hour.
+    left = pl.when(~pl.col("died")).then("icu_discharge_time")
     assert fhir.height == 287
-    assert on_the_wall(fhir.select(same), "America/New_York") == on_the_wall(mimic.select(same), "UTC")
+    assert on_the_wall(fhir.select(same, left), "America/New_York") == on_the_wall(mimic.select(same, left), "UTC")
     # One copy has a day of birth, and the other a year.
     ages = fhir.join(mimic, on="encounter_id").select(pl.col("age_right") - pl.col("age"))
     assert set(ages.to_series()) == {0, 1}

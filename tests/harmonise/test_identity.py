@@ -67,8 +67,6 @@ def test_ages_as_they_are_written(age, years):
         ("e1,p1,2024-03-01 10:00,2024-02-01 10:00,60,F,,,", "discharge is before admission"),
         ("e1,p1,2024-03-01 10:00,9999-12-31 00:00,60,F,,,", "stay is over 1100 days"),
         ("e1,,2024-03-01 10:00,,60,F,,,", "patient_id is missing"),
-        ("e1,p1,2024-03-01 10:00,,6 months,F,,,", "age is not"),
-        ("e1,p1,2024-03-01 10:00,,60,1,,,", "sex is not understood"),
     ],
 )
 def test_an_impossible_encounter_is_rejected_with_its_reason(row, reason):

@@ -10,7 +10,7 @@ from . import events, stays
 from .files import resources_by_type
 
 _TABLES: dict[str, dict[str, Callable[[pl.Series], pl.DataFrame]]] = {
-    "Patient": {"patients": stays.patients},
+    "Patient": {"patients": stays.patients, "replacements": stays.replacements},
     "Encounter": {"encounters": stays.encounters, "transfers": stays.transfers},
     "Location": {"locations": stays.locations},
     "Organization": {"organizations": stays.organizations},

@@ -42,9 +42,14 @@ def first(items: pl.Expr, value: pl.Expr, where: pl.Expr | bool = True) -> pl.Ex
     return items.list.eval(pl.when(where).then(value)).list.drop_nulls().list.first()
 
 
-def id_in(path: str, kind: str) -> pl.Expr:
+def id_in(path: str, kind: str, start: pl.Expr | None = None) -> pl.Expr:
     """The id that a reference gives, if it is to this type. A reference that is only a UUID does not say."""
-    return at(f"{path}.reference").str.extract(rf"(?:^urn:uuid:|(?:^|/){kind}/)([^/?]+)(?:/_history/[^/]*)?$")
+    return at(f"{path}.reference", start).str.extract(rf"(?:^urn:uuid:|(?:^|/){kind}/)([^/?]+)(?:/_history/[^/]*)?$")
+
+
+def instant(text: pl.Expr) -> pl.Expr:
+    """The time in UTC, or null for a bare date."""
+    return text.str.to_datetime("%Y-%m-%dT%H:%M:%S%.f%#z", strict=False)
 
 
 def words(concept: pl.Expr) -> pl.Expr:

@@ -20,6 +20,7 @@ from .elements import (
     codes,
     first,
     id_in,
+    instant,
     parsed,
     shape,
     unit,
@@ -76,6 +77,8 @@ def conditions(lines: pl.Series) -> pl.DataFrame:
     rows = rows.with_columns(status=code(pl.col("verificationStatus")))
     onset, recorded = pl.coalesce("onsetDateTime", at("onsetPeriod.start")), pl.col("recordedDate")
     time = pl.coalesce(pl.when(onset.str.len_bytes() >= len("2000-01-01")).then(onset), recorded)
+    # An entry on the problem list names no encounter, and without a time it would find none.
+    time = time.fill_null(pl.when(at("encounter.reference").is_null()).then(_UPDATED))
     # Diagnoses are coded long after their onset, so no delay is too long to be believed.
     shared = _shared(time, pl.coalesce(recorded, pl.when(time.is_not_null()).then(_UPDATED)))
     rows = rows.select(**shared, coding=at("code.coding"), row=pl.int_range(pl.len())).explode("coding")
@@ -207,13 +210,9 @@ def _known(time: pl.Expr, stated: pl.Expr) -> pl.Expr:
     migrated = (_day(_UPDATED) - _day(pl.coalesce(stated, time)) > _MIGRATION).fill_null(True)
     revised = _STATUS.is_in(_REVISED) & ~(migrated & version.eq_missing(1))
     saved = revised | (~migrated & (stated.is_null() | (version > 1)))
-    later = (_instant(_UPDATED) > _instant(stated)).fill_null(_day(_UPDATED) > _day(stated)).fill_null(True)
+    later = (instant(_UPDATED) > instant(stated)).fill_null(_day(_UPDATED) > _day(stated)).fill_null(True)
     return pl.coalesce(pl.when(saved & later).then(_UPDATED), stated)
 
 
 def _day(text: pl.Expr) -> pl.Expr:
     return text.str.head(len("2000-01-01")).str.to_date("%Y-%m-%d", strict=False)
-
-
-def _instant(text: pl.Expr) -> pl.Expr:
-    return text.str.to_datetime("%Y-%m-%dT%H:%M:%S%.f%#z", strict=False)
