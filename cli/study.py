@@ -52,10 +52,10 @@ _decimal = click.option("--decimal", type=click.Choice([".", ","]), help="The de
 @click.argument("table", type=_FILE)
 @click.option("--outcome", required=True, metavar="COLUMN", help="What to predict. It has two values.")
 @click.option("--positive", metavar="VALUE", help="The outcome of a case. Default: 1 or yes, else the rarer value.")
-@click.option("--group", metavar="COLUMN", help="Names the patient. Default: a column called patient_id or the like.")
+@click.option("--group", metavar="COLUMN", help="Names the patient. Default: every identifier that repeats.")
 @click.option("--external", type=_FILE, help="Another centre's table, used only for testing.")
 @_columns("--ignore", "Columns to leave out, such as those known only after the outcome.")
-@_columns("--keep", "Columns to use though they look like identifiers or give the outcome away.")
+@_columns("--keep", "Columns to use though they look like identifiers or dates, or give the outcome away.")
 @_columns("--compare", "Scores to compare with: columns, or lods, sofa, mods, lips, slip and [study.points].")
 @_name
 @_encoding
@@ -131,8 +131,8 @@ def _features(summary: "StudySummary") -> Iterator[str]:
     selected, candidates = summary.features.filter("selected").sort("rank"), summary.features["candidate"].sum()
     yield f"Selected {selected.height} of {candidates} features: {_few(selected['feature'].to_list())}."
     noted = summary.features.drop_nulls("note").group_by("note", maintain_order=True).agg("feature").rows()
-    # However many notes there are, none about a giveaway is held back.
-    grave = [row for row in noted if "outcome" in row[0]]
+    # However many notes there are, none about a giveaway or the patients is held back.
+    grave = [row for row in noted if "outcome" in row[0] or "patients" in row[0]]
     others = [row for row in noted if row not in grave]
     for note, names in grave + others[:_LISTED]:
         yield f"{_few(names)}: {note}."

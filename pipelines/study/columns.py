@@ -1,13 +1,11 @@
 """What a table's columns of text hold: numbers, categories, or nothing that a model should see."""
 
-import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Literal
 
 import polars as pl
 
-from ...schemas.concepts import name_key
 from ...schemas.errors import LungcastError
 from ..harmonise.numbers import AMBIGUOUS, read_numbers
 from ..sources.delimited import LINE
@@ -16,13 +14,8 @@ from .reading import find_column
 Kind = Literal["number", "category"]
 
 _FLAGS = dict.fromkeys(["yes", "y", "true", "t"], "1") | dict.fromkeys(["no", "n", "false", "f"], "0")
-_DATE = r"^(\d{4}[-/.]\d{1,2}[-/.]\d{1,2}|\d{1,2}[-/. ](\d{1,2}|[A-Za-z]{3,9})[-/. ]\d{2,4})([ T]|$)|^\d\d?:\d\d"
-_ID_NAME = re.compile(
-    r"(?i:(^|[\W_])(id|mrn)([\W_]|$)|(stay|adm|admission|visit|case|record|encounter)_?id$)|[a-z]I[Dd]$"
-)
-_PATIENT_NAME = re.compile(r"(unique)?(patient|pat|pt|p|subject|subj|person|participant)(id|nr|no|nbr|num|number)?|mrn")
 # Up to this many different values, a column can only be a category or a count.
-_FEW = 20
+FEW = 20
 _ENOUGH_TO_TELL = 10
 
 
@@ -41,12 +34,12 @@ class Cells:
         return cls(text, {one.name: read.slice(i * text.height, text.height) for i, one in enumerate(columns)})
 
     def kind(self, name: str) -> Kind:
-        text, numbers = self.text[name], self._plain(name)
+        text, numbers = self.text[name], self.plain(name)
         unread = numbers.is_null() & text.is_not_null() & self.numbers[name]["fault"].ne_missing(AMBIGUOUS)
         words = text.filter(unread)
         # Among many different numbers, a word such as "not done" stands for a missing one.
         different = numbers.drop_nulls().n_unique()
-        excused = (different > _FEW and words.n_unique() <= 3) or (different > 2 and len(words) <= 0.05 * text.count())
+        excused = (different > FEW and words.n_unique() <= 3) or (different > 2 and len(words) <= 0.05 * text.count())
         return "number" if excused or words.is_empty() else "category"
 
     def values(self, name: str, kind: Kind) -> pl.Series:
@@ -57,42 +50,24 @@ class Cells:
                 f"In row {unclear[0]}, the comma in {name} could mark decimals or thousands. "
                 "Give --decimal , or --decimal ."
             )
-        return self._plain(name).alias(name)
+        return self.plain(name).alias(name)
 
     def remark(self, name: str, kind: Kind) -> str | None:
         """What was lost or assumed in reading the column."""
         if kind == "category":
             return None
-        unread, bounds = self.text[name].count() - self._plain(name).count(), self.numbers[name]["bound"].count()
+        unread, bounds = self.text[name].count() - self.plain(name).count(), self.numbers[name]["bound"].count()
         remarks = [f"{unread} values are not numbers and count as missing"] * (unread > 0)
         return "; ".join(remarks + [f"{bounds} values with < or > are read as their limit"] * (bounds > 0)) or None
 
     def unfit(self, name: str) -> str | None:
-        """Why the column cannot be an input, if it cannot."""
+        """Why a model could learn nothing from the column, if so."""
         text = self.text[name].drop_nulls()
         different = text.n_unique()
         if different == 0 or (different == 1 and len(text) == self.text.height):
             return "it is empty or constant"
-        if text.str.contains(_DATE).sum() > len(text) / 2:
-            return "it holds dates or times"
-        if different <= _FEW:
-            return None
-        if self.kind(name) == "category":
-            return "it holds free text or identifiers" if different > len(text) / 2 else None
-        numbers = self._plain(name).drop_nulls()
-        counts_rows = different == len(text) and (
-            numbers.is_sorted() or (numbers.sort().diff() == 1).sum() > different / 2
-        )
-        whole = (numbers == numbers.round()).all()
-        return "it is an identifier" if whole and (counts_rows or _ID_NAME.search(name)) else None
-
-    def patient_columns(self) -> list[str]:
-        """The columns that look as if they name patients, from the most likely."""
-        sizes = {name: self.text[name].drop_nulls().n_unique() for name in self.numbers}
-        many = sorted((name for name in sizes if sizes[name] > _FEW), key=sizes.__getitem__)
-        return [
-            name for name in many if _PATIENT_NAME.fullmatch(name_key(name)) and name_key(name) not in ("p", "pt")
-        ] + [name for name in many if name_key(name) == "id"]
+        free = different > max(FEW, len(text) / 2) and self.kind(name) == "category"
+        return "it holds free text or identifiers" if free else None
 
     def inputs(self, kinds: Mapping[str, Kind], levels: Mapping[str, list[str]]) -> pl.DataFrame:
         """The named columns, read as they were in training, which met these `levels`. Absent ones are null."""
@@ -112,7 +87,7 @@ class Cells:
             columns.append(values)
         return pl.DataFrame(columns)
 
-    def _plain(self, name: str) -> pl.Series:
+    def plain(self, name: str) -> pl.Series:
         """The numbers that have the column's usual suffix or none, so that 70 kg and 150 lb are not mixed."""
         read = self.numbers[name]
         usual = read["suffix"].filter(read["suffix"] != "-").mode().sort().head(1).to_list()

@@ -15,7 +15,8 @@ from ..sources.delimited import LINE
 from .cohort import Cohort, hold_out_test, with_folds
 from .columns import Cells, Kind
 from .comparing import score_columns
-from .outcome import as_written, labels, positive_value
+from .identifiers import Column, ids_in, linked, patient_columns
+from .outcome import as_written, known_outcomes, labels, positive_value
 from .reading import find_column, read_table
 
 # With fewer inputs than this, two patients can be alike in all of them by chance.
@@ -46,14 +47,16 @@ def table_cohort(request: TableRequest, settings: Settings, time: datetime) -> t
     """The cohort, split and in folds, and its rows of `cohort_flow`. A row's number is its `encounter_id`."""
     own = request.read(request.table)
     outcome = _column(own, request.outcome, "--outcome")
-    group = _column(own, request.group, "--group") if request.group else next(iter(own.patient_columns()), None)
-    positive = positive_value(own.text[outcome], request.positive)
-    notes = {outcome: f"the outcome, of which {as_written(own.text[outcome], positive)} counts as a case"}
-    notes |= {_column(own, name, "--ignore"): "left out: named by --ignore" for name in request.ignore}
-    notes |= {group: "names the patients, each of whom stays on one side of every split"} if group else {}
+    known = known_outcomes(own.text[outcome], request.positive)
+    positive = positive_value(known, request.positive)
     kept = {_column(own, name, "--keep") for name in request.keep}
     given = [found for name in request.compare if (found := find_column(own.text, name))]
-    kinds = _kinds(own, notes, kept, given)
+    columns = [Column(own, name, outcome, time.date()) for name in own.numbers if name != outcome]
+    notes = {outcome: f"the outcome, of which {as_written(known, positive)} counts as a case"}
+    notes |= {_column(own, name, "--ignore"): "left out: named by --ignore" for name in request.ignore}
+    groups = _groups(own, request.group, patient_columns(columns, {*kept, *given}, bool(request.external)), notes)
+    unfit = {one.name: one.unfit() or own.unfit(one.name) for one in columns if one.name not in notes}
+    kinds = _kinds(own, unfit, notes, kept, given)
 
     parts = [(request.task, "train", own)]
     if request.external:
@@ -65,9 +68,10 @@ def table_cohort(request: TableRequest, settings: Settings, time: datetime) -> t
         if kind == "category"
     }
     inputs = pl.concat([cells.inputs(kinds, levels) for _, _, cells in parts])
-    cases = pl.concat(_cases(*part, own.text[outcome], positive, group) for part in parts).with_row_index("place")
+    cases = pl.concat(_cases(*part, known, positive, request.positive) for part in parts).with_row_index("place")
     cases = cases.with_columns(_twins(inputs), target=pl.lit(outcome), time=pl.lit(time, TIME))
-    cases, flow = apply_exclusions(_with_patients(cases, group, notes), _EXCLUSIONS)
+    ids = [pl.concat(_ids(cells, name) for _, _, cells in parts) for name in groups]
+    cases, flow = apply_exclusions(_with_patients(cases, ids, notes), _EXCLUSIONS)
 
     cases = hold_out_test(cases, settings.study.test_share, settings.evaluation)
     inputs = inputs[cases["place"]]
@@ -90,14 +94,26 @@ def _column(cells: Cells, name: str, option: str) -> str:
     return found
 
 
-def _kinds(cells: Cells, notes: dict[str, str], kept: set[str], scores: list[str]) -> dict[str, Kind]:
+def _groups(cells: Cells, named: str | None, found: list[str], notes: dict[str, str]) -> list[str]:
+    """The columns that name the patients, adding to `notes` what was decided."""
+    groups = [_column(cells, named, "--group")] if named else found
+    words = "names the patients, each of whom stays on one side of every split"
+    words += "; rows that share any such column are one patient" * (len(groups) > 1)
+    notes |= dict.fromkeys(groups, words + "; if that is wrong, give --group, or --keep for an input" * (not named))
+    for name in found:
+        if name not in groups and ids_in(cells.text[name]).drop_nulls().is_duplicated().any():
+            notes[name] = "left out: it seems to name patients too, but --group decides the split"
+    return groups
+
+
+def _kinds(
+    cells: Cells, unfit: dict[str, str | None], notes: dict[str, str], kept: set[str], scores: list[str]
+) -> dict[str, Kind]:
     """The kind of each input, adding to `notes` whatever is left out or read with a loss."""
     kinds: dict[str, Kind] = {}
-    naming = cells.patient_columns()
-    for name in [name for name in cells.numbers if name not in notes]:
-        unfit = "it is an identifier" if name in naming else cells.unfit(name)
-        if unfit and name not in kept and name not in scores:
-            notes[name] = f"left out: {unfit}"
+    for name, why in unfit.items():
+        if why and name not in kept and name not in scores:
+            notes[name] = f"left out: {why}; --keep overrules this"
             continue
         kinds[name] = cells.kind(name)
         if remark := cells.remark(name, kinds[name]):
@@ -116,15 +132,19 @@ def _note_absent(external: Cells, kinds: dict[str, Kind], notes: dict[str, str])
     notes |= dict.fromkeys(absent, "the external table lacks it, so it is imputed there")
 
 
-def _cases(site: str, split: str, cells: Cells, outcome: pl.Series, positive: str, group: str | None) -> pl.DataFrame:
-    patient = find_column(cells.text, group) if group else None
+def _cases(site: str, split: str, cells: Cells, outcome: pl.Series, positive: str, named: str | None) -> pl.DataFrame:
+    own = known_outcomes(cells.text[_column(cells, outcome.name, "--outcome")], named)
     return pl.select(
         site=pl.lit(site),
         encounter_id=cells.text[LINE].cast(pl.String),
-        patient_id=cells.text[patient] if patient else pl.lit(None, pl.String),
-        label=labels(cells.text[_column(cells, outcome.name, "--outcome")], outcome, positive),
+        label=labels(own, outcome, positive),
         split=pl.lit(split),
     )
+
+
+def _ids(cells: Cells, name: str) -> pl.Series:
+    found = find_column(cells.text, name)
+    return ids_in(cells.text[found]).alias(name) if found else pl.Series(name, [None] * cells.text.height, pl.String)
 
 
 def _twins(inputs: pl.DataFrame) -> pl.Series:
@@ -135,15 +155,19 @@ def _twins(inputs: pl.DataFrame) -> pl.Series:
     return rows.set(~telling, None)  # pyright: ignore[reportArgumentType]
 
 
-def _with_patients(cases: pl.DataFrame, group: str | None, notes: dict[str, str]) -> pl.DataFrame:
+def _with_patients(cases: pl.DataFrame, ids: list[pl.Series], notes: dict[str, str]) -> pl.DataFrame:
     """Give every row a patient, and mark as `seen` the external rows that would test what training has met."""
-    main, external = cases.filter(split="train"), pl.col("split") == "external"
-    copied = pl.col("twin").is_in(main["twin"].drop_nulls().implode())
-    shared = pl.col("patient_id").is_in(main["patient_id"].drop_nulls().implode())
-    ids = [cases.filter(side)["patient_id"].drop_nulls().unique() for side in (~external, external)]
-    if group and ids[0].is_in(ids[1].implode()).sum() > min(map(len, ids)) / 2:
-        notes[group] += "; most ids occur in both tables, so each table is taken to number its own patients"
-        shared = pl.lit(False)
-    first_twin = pl.when(pl.col("twin").is_not_null()).then(pl.col("encounter_id").first().over("site", "twin"))
-    nameless = pl.format("row {}", pl.coalesce(first_twin, "encounter_id"))
-    return cases.with_columns(seen=external & (copied | shared), patient_id=pl.coalesce("patient_id", nameless))
+    external = cases["split"] == "external"
+    nameless = pl.select(pl.all_horizontal(True, *(pl.lit(column).is_null() for column in ids))).to_series()
+    keys = [cases.select(pl.when(nameless).then("twin")).to_series(), *ids]
+    within = [cases.select(pl.format("{} {}", "split", pl.lit(key))).to_series() for key in keys]
+    seen = cases["twin"].is_in(cases["twin"].filter(~external).drop_nulls().implode()).fill_null(False)
+    for column in ids:
+        main, other = (column.filter(side).drop_nulls().unique() for side in (~external, external))
+        if main.is_in(other.implode()).sum() > min(len(main), len(other)) / 2:
+            notes[column.name] += "; most ids occur in both tables, so each table is taken to number its own patients"
+        else:
+            seen |= column.is_in(main.implode()).fill_null(False)
+    # A patient goes by the id of their first row, which no other patient's row can have.
+    names = pl.coalesce(*ids[:1], pl.format("row {}", "encounter_id"))
+    return cases.with_columns(seen=external & seen, patient_id=names.gather(linked(within)))
