@@ -6,6 +6,7 @@ import polars as pl
 
 from ..schemas.settings import Settings
 from .ards.labels import label_ards
+from .bins.deaths import ended_by_death
 from .surgery.labels import label_surgery
 from .tasks.labels import label_task
 
@@ -14,6 +15,7 @@ def label_encounters(
     encounters: pl.DataFrame, events: pl.DataFrame, complete_through: datetime | None, settings: Settings
 ) -> pl.DataFrame:
     """Rows of task, encounter_id, time, target, value and onset_time, for encounters of one site."""
+    encounters = ended_by_death(encounters, events)
     labels = [
         label_ards(encounters, events, complete_through, settings.ards.labels),
         label_surgery(encounters, events, complete_through, settings.surgery.labels),

@@ -9,7 +9,8 @@ from ...schemas.tables.clinical import ENCOUNTERS, LABELS
 from ..lake.store import Partition, Snapshot
 from ..models.scorer import senders
 
-_FACTS = ["shard", "hospital", "patient_id", "admission_id", "admit_time", "discharge_time", "age", "sex", "race"]
+_FACTS = ["shard", "hospital", "patient_id", "admission_id", "age", "sex", "race"]
+_FACTS += ["admit_time", "discharge_time", "died"]
 
 
 def read_stays(snapshot: Snapshot, **sites: Partition) -> pl.DataFrame:

@@ -9,7 +9,8 @@ from ...schemas.settings.study import StudySettings, SurgeryLabelSettings
 from ...schemas.tables.clinical import EVENTS
 from ..models.shard import Shard
 
-_FACTS = [*ENCOUNTER, "shard", "hospital", "patient_id", "age", "sex", "race", "icu_admit_time", "discharge_time"]
+_FACTS = [*ENCOUNTER, "shard", "hospital", "patient_id", "age", "sex", "race"]
+_FACTS += ["icu_admit_time", "discharge_time", "died"]
 
 
 def stays_with_labels(encounters: pl.LazyFrame, labels: pl.LazyFrame, target: str) -> pl.DataFrame:

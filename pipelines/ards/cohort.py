@@ -10,6 +10,7 @@ import polars as pl
 
 from ...schemas.contract import TIME
 from ...schemas.settings.ards import TARGETS, ArdsSettings, LabelSettings
+from ..bins.deaths import STILL_IN_HOSPITAL
 from ..evaluation.sides import HELD_OUT, with_sides
 from ..evaluation.subgroups import ENCOUNTER
 from .labels import fallback_time
@@ -21,7 +22,7 @@ NEEDS = {
 }
 
 # An open stay's positive labels are decided and its negative ones are not, so counting it would inflate every rate.
-_OPEN, _UNSCORED = pl.col("discharge_time").is_null(), pl.col("time").is_null()
+_OPEN, _UNSCORED = STILL_IN_HOSPITAL, pl.col("time").is_null()
 ELIGIBLE = ~_OPEN & ~_UNSCORED
 EXCLUSIONS = {
     "still in hospital": _OPEN,
@@ -49,6 +50,8 @@ def stays_of(encounters: pl.DataFrame, labels: pl.DataFrame, senders: Mapping[st
 
 def studied(stays: pl.DataFrame, splits: pl.DataFrame) -> pl.DataFrame:
     """The stays with their `side`, which only those have that were scored and have ended."""
+    # The labels have dated each death that the feed has not.
+    stays = stays.with_columns(pl.col("discharge_time").fill_null(pl.col("death_12_onset")))
     return with_sides(stays, splits).with_columns(side=pl.when(ELIGIBLE).then("side"))
 
 

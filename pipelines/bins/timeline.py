@@ -9,6 +9,7 @@ import polars as pl
 
 from ...schemas.concepts import MEASUREMENTS
 from ...schemas.contract import TIME
+from .deaths import ended_by_death
 
 NEVER = 2**62
 MINUTE = 60_000_000
@@ -36,7 +37,7 @@ class Timeline:
     @classmethod
     def of(cls, encounters: pl.DataFrame, events: pl.DataFrame) -> "Timeline":
         """`events` must be in stored order, and belong to these encounters."""
-        encounters = encounters.sort("encounter_id")
+        encounters = ended_by_death(encounters, events).sort("encounter_id")
         columns = events.select(
             pl.col("encounter_id").cast(pl.Enum(encounters["encounter_id"])).to_physical().cast(pl.Int64),
             pl.col("concept").cast(pl.String).cast(pl.Enum(MEASUREMENTS), strict=False).to_physical().cast(pl.Int64),

@@ -9,6 +9,7 @@ from ...schemas.codes import has_code
 from ...schemas.errors import LungcastError
 from ...schemas.settings import Settings
 from ...schemas.settings.study import StudySettings, SurgeryLabelSettings
+from ..bins.deaths import STILL_IN_HOSPITAL
 from ..evaluation.splits import named_sides
 from ..evaluation.subgroups import HOSPITAL, PATIENT
 from ..harmonise.versions import STANDS
@@ -25,7 +26,7 @@ EXCLUSIONS = {
     "no cardiopulmonary bypass recorded": ~pl.col("bypassed").fill_null(False),
     "ventilated before surgery": pl.col("ventilated_before"),
     "trauma, sepsis, aspiration, shock or respiratory failure before surgery": pl.col("ill_before"),
-    "still in hospital": pl.col("discharge_time").is_null(),
+    "still in hospital": STILL_IN_HOSPITAL,
     "oxygenation not measured after surgery": pl.col("label").is_null(),
 }
 ELIGIBLE = ~pl.any_horizontal(rule.fill_null(False) for rule in EXCLUSIONS.values())

@@ -11,6 +11,7 @@ from numba import njit
 
 from ...schemas.settings.tasks import TaskFile
 from ...schemas.tasks.inputs import HOURLY, STATISTICS
+from ..bins.deaths import ended_by_death
 from ..bins.timeline import MINUTE, NEVER
 from ..ventilation import episodes
 from .events import STANDS_UNDATED, USABLE, matching
@@ -38,7 +39,7 @@ class Hours:
         due = pl.col("hour") < (task.times.last_hour or NEVER)
         hours = bins.filter(theirs, due).cast({pl.Float64: pl.Float32}).sort("encounter_id", "hour").collect()
         own = events.filter(theirs).collect()
-        return cls(stays, hours, own.filter(USABLE), own.filter(STANDS_UNDATED))
+        return cls(stays_of(ended_by_death(stays, own), task), hours, own.filter(USABLE), own.filter(STANDS_UNDATED))
 
     def with_earlier(self, diagnoses: pl.DataFrame) -> "Hours":
         """With those that earlier encounters carry over. That is for inputs: they are not events of these stays."""

@@ -6,6 +6,7 @@ import polars as pl
 
 from ...schemas.contract import TIME
 from ...schemas.settings.tasks import Label, TaskFile
+from ..bins.deaths import ended_by_death
 from ..bins.timeline import STAY_END, STAY_START
 from ..ventilation import episodes, severity
 from .events import STANDS, STANDS_UNDATED, holds, matching
@@ -54,7 +55,7 @@ def label_task(
 ) -> pl.DataFrame:
     """Rows of encounter_id, time, target, value and onset_time. A stay that cannot have the label has none."""
     through = pl.min_horizontal(pl.lit(complete_through, TIME).fill_null(STAY_START), pl.col("admit_time") + max_stay)
-    stays = stays_of(encounters, task).select(
+    stays = stays_of(ended_by_death(encounters, events), task).select(
         "encounter_id", "start", "end", "discharge_time", "died", seen=pl.col("end").fill_null(through), through=through
     )
     label = {"death": _deaths, "recorded": _recorded}.get(task.label.kind, _onsets)
@@ -85,10 +86,7 @@ def _deaths(task: TaskFile, stays: pl.DataFrame, _events: pl.DataFrame) -> pl.Da
     stays = stays.filter(pl.col("died").is_not_null() | ~left).with_columns(
         onset=pl.when("died").then("discharge_time")
     )
-    # Some feeds report a death before its time. Without a horizon the time does not matter.
-    undated = pl.col("died") & ~left
-    value = pl.when(undated).then(None if task.label.horizon_hours else True).otherwise(_follows(task.label, left))
-    return _moments(task, stays, pl.col("seen")).with_columns(value=value)
+    return _moments(task, stays, pl.col("seen")).with_columns(value=_follows(task.label, left))
 
 
 def _onsets(task: TaskFile, stays: pl.DataFrame, events: pl.DataFrame) -> pl.DataFrame:
