@@ -1,5 +1,7 @@
 """What a release of the ARDS task does."""
 
+from collections.abc import Collection
+
 import numpy as np
 import polars as pl
 
@@ -12,6 +14,7 @@ from ...pipelines.evaluation.curves import curves
 from ...pipelines.evaluation.metrics import compare
 from ...pipelines.evaluation.results import Findings
 from ...pipelines.evaluation.subgroups import ENCOUNTER
+from ...pipelines.live.reliance import Probes, Reliance
 from ...pipelines.training.calibrating import recalibrated
 from ...pipelines.training.examples import Examples, Labelled
 from ...pipelines.training.model import Model, Trial
@@ -92,6 +95,13 @@ class ArdsScorer(Scorer):
 
     def raw(self, moments: pl.DataFrame) -> tuple[np.ndarray, None]:
         return raw_scores(self.release.model, self._examples(moments)), None
+
+    def reliance(self, sent: Collection[str]) -> Reliance:
+        """As shown by its first target."""
+        model, probes = self.release.model, Probes.of(sent)
+        moments = probes.encounters.with_columns(time=probes.end)
+        examples, latest = model_inputs(moments, probes.twenty_minutes().lazy(), input_settings(model))
+        return probes.reliance(raw_scores(model, examples)[:, 0], latest.to_numpy())
 
     def tuned(self, train: pl.DataFrame, validation: pl.DataFrame) -> list[Model]:
         model, both = self.release.model, pl.concat([train, validation])

@@ -6,7 +6,7 @@ from datetime import datetime
 import polars as pl
 
 from ...pipelines.live.outbox import heard_alarms
-from ...pipelines.live.stays import last_times, under_each_id
+from ...pipelines.live.stays import dead, last_times, under_each_id
 from ...schemas.contract import Table
 from ...schemas.tables.alerts import ALERTS
 from ...schemas.tables.clinical import ENCOUNTERS
@@ -22,17 +22,23 @@ MODE = "live"
 
 @dataclass(frozen=True)
 class Record:
-    """The stays' shards, and for each stay the `time` of its last score, alarm, and alarm that was not in vain."""
+    """The stays' shards, and for each stay the `time` of its last score, alarm, and alarm that was not in vain.
+
+    The stays of patients who have died are listed in `dead`.
+    """
 
     shards: list[int]
     scored: Held
     raised: Held
     heard: Held
+    dead: Held
 
 
 def read_record(run: Run, snapshot: Snapshot, site: str, task: str, since: datetime, now: datetime) -> Record:
     """Of the stays that were present after `since`. An earlier score than that is as good as none."""
-    stays = under_each_id(snapshot.read(ENCOUNTERS, site=site)).filter(present_after(since))
+    stays = under_each_id(snapshot.read(ENCOUNTERS, site=site).with_columns(dead=dead(now))).filter(
+        present_after(since)
+    )
 
     def last(rows: pl.LazyFrame) -> Held:
         return Held.of(run.scratch, last_times(rows, stays))
@@ -44,7 +50,8 @@ def read_record(run: Run, snapshot: Snapshot, site: str, task: str, since: datet
     scored, raised = last(said(PREDICTIONS).filter(pl.col("time") > since)), last(said(ALERTS))
     outbox = snapshot.scan(OUTBOX, site=site, month=_months(raised.read()["time"])).filter(task=task)
     heard = last(heard_alarms(outbox, run.settings.live[site], now))
-    return Record(stays["shard"].unique().to_list(), scored, raised, heard)
+    died = Held.of(run.scratch, stays.filter("dead").select("encounter_id"))
+    return Record(stays.filter(~pl.col("dead"))["shard"].unique().to_list(), scored, raised, heard, died)
 
 
 def _months(times: pl.Series) -> list[str]:

@@ -3,13 +3,14 @@
 A cycle keeps no state of its own. What to score and which stays are silenced both follow from that record.
 """
 
+from collections import Counter
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from functools import partial
 
 import polars as pl
 
-from ...pipelines.live.outbox import addressed, queued
+from ...pipelines.live.outbox import AHEAD, addressed, queued, withheld_for
 from ...schemas.errors import LungcastError, describe
 from ...schemas.settings.live import LOOK_BACK_HOURS, LiveSettings
 from ...schemas.tables import TABLES
@@ -28,7 +29,11 @@ from ..models.shard import Only, Shard, present_after, shards_of
 from ..models.tasks import all_tasks, find_task, scorer_of
 from ..spark import on_executor, run_tasks
 from .record import MODE, Record, read_record
-from .sending import hindrance
+from .sending import hindrance, say_withheld
+
+_SAMPLED_SHARDS = 16
+
+Written = list[tuple[str, DataFile]]
 
 
 @dataclass(frozen=True)
@@ -100,8 +105,23 @@ def _score_task(run: Run, snapshot: Snapshot, site: str, task: str, through: dat
     look_up = partial(read_record, run, snapshot, site, task, cycle.since, now)
     record = on_executor(run, f"{site}: read the record of {task}", look_up)
     shards = shards_of(snapshot, site=site, shard=record.shards)
-    written = run_tasks(run, f"{site}: score {task}", partial(_score_shard, cycle, record), shards)
-    _commit(cycle, site, [pair for files in written for pair in files])
+    weigh = partial(_reliance, cycle, snapshot, site, record.shards)
+    reliance = on_executor(run, f"{site}: find what {task} rests on", weigh) if sending and shards else {}
+    results = run_tasks(run, f"{site}: score {task}", partial(_score_shard, cycle, record, reliance), shards)
+    _commit(cycle, site, [pair for written, _ in results for pair in written])
+    say_withheld(site, withheld := sum((counts for _, counts in results), Counter[str]()))
+    if withheld[AHEAD]:
+        run.problems.append(
+            f"{site}: {task} is withheld for stays with times in the future. Check the site's time zone."
+        )
+
+
+def _reliance(cycle: _Cycle, snapshot: Snapshot, site: str, present: list[int]) -> dict[str, float]:
+    """Older shards are sampled too, so that an input which no present stay has any more is still missed."""
+    every = snapshot.files(EVENTS, site=site)["shard"].unique().sort()
+    shards = sorted({*present, *every.gather_every(len(every) // _SAMPLED_SHARDS + 1)})
+    sent = snapshot.scan(EVENTS, site=site, shard=shards).select("concept").unique().collect(engine="streaming")
+    return scorer_of(cycle.release, cycle.run.settings).reliance(set(sent["concept"]))
 
 
 def _since(snapshot: Snapshot, site: str, task: str, live: LiveSettings, through: datetime) -> datetime:
@@ -115,30 +135,37 @@ def _last_through(cycles: pl.LazyFrame) -> datetime | None:
     return cycles.select(pl.col("through").sort_by("time").last()).collect().item()
 
 
-def _score_shard(cycle: _Cycle, record: Record, shard: Shard) -> list[tuple[str, DataFile]]:
+def _score_shard(
+    cycle: _Cycle, record: Record, reliance: dict[str, float], shard: Shard
+) -> tuple[Written, Counter[str]]:
+    """The new files, and how many messages are withheld for each reason."""
     # Only tasks need the models' libraries.
-    from ...pipelines.live.record import unscored, with_live_alarms, with_measured_time, with_reasons
+    from ...pipelines.live.freshness import dated_ahead
+    from ...pipelines.live.record import unscored, with_live_alarms, with_reasons
     from ...pipelines.tasks.models import task_of
 
     run, release = cycle.run, cycle.release
     scorer, due = scorer_of(release, run.settings), unscored(record.scored.read(), cycle.since, cycle.through)
-    found = scorer.score(shard, Only(present_after(cycle.since), due))
+    alive = ~pl.col("encounter_id").is_in(record.dead.read()["encounter_id"].implode())
+    found = scorer.score(shard, Only(present_after(cycle.since) & alive, due))
     scores = found[PREDICTIONS.name].filter(model=release.serving)
     if scores.is_empty():
-        return []
+        return [], Counter()
     reasons = found.get(RELEVANCE.name, RELEVANCE.empty()).filter(model=release.serving)
     scores, reasons = (release.stamp(rows, run.run_id, mode=MODE) for rows in (scores, reasons))
     if cycle.sending:
-        scores = with_reasons(with_measured_time(scores, shard.scan(EVENTS)), reasons)
-        scores = addressed(scores, shard.scan(ENCOUNTERS).collect(), cycle.live, cycle.now)
+        scores = with_reasons(scorer.with_freshness(scores, shard, reliance), reasons)
+        ahead = dated_ahead(shard.scan(EVENTS), cycle.now).to_list()
+        scores = addressed(scores, shard.scan(ENCOUNTERS).collect(), cycle.live, cycle.now, ahead)
     policy = task_of(release.model).alarms if ALERTS in scorer.tables else None
     scores = with_live_alarms(scores, policy, record.raised.read(), record.heard.read() if cycle.sending else None)
     tables = [(PREDICTIONS, scores), (ALERTS, scores.filter("alarm")), (RELEVANCE, reasons)]
     tables += [(OUTBOX, queued(scores, shard.snapshot.salt, cycle.now))] if cycle.sending else []
-    return [(table.name, file) for table, rows in tables for file in write_rows(run.lake, table, rows)]
+    written = [(table.name, file) for table, rows in tables for file in write_rows(run.lake, table, rows)]
+    return written, withheld_for(scores) if cycle.sending else Counter()
 
 
-def _commit(cycle: _Cycle, site: str, written: list[tuple[str, DataFile]]) -> None:
+def _commit(cycle: _Cycle, site: str, written: Written) -> None:
     run, release, change = cycle.run, cycle.release, Change(cycle.run, site)
     for name in dict(written):
         change.append(TABLES[name], [file for table, file in written if table == name])

@@ -14,7 +14,7 @@ from typing import Any
 import polars as pl
 
 from ...pipelines.live.messages import oru
-from ...pipelines.live.outbox import PENDING, cleared, in_sending_order, reviewed
+from ...pipelines.live.outbox import PENDING, cleared, in_sending_order, reviewed, withheld_for
 from ...schemas.settings import Settings
 from ...schemas.settings.live import LiveSettings, Receiver
 from ...schemas.tables.clinical import ENCOUNTERS
@@ -46,6 +46,7 @@ class _Round:
     faulted: set[str] = field(default_factory=set)
     """The control ids that are not worth trying again in this cycle."""
     cut_short: bool = False
+    withheld: Counter[str] = field(default_factory=Counter)
 
 
 def hindrance(settings: Settings, site: str) -> str | None:
@@ -79,6 +80,7 @@ def send_site(run: Run, site: str) -> None:
         change = Change(run, site)
         change.include(staged)
         change.commit()
+        say_withheld(site, outcome.withheld)
         total.counts["pending"] = 0
         total = _Round(total.counts + outcome.counts, outcome.fault or total.fault, total.faulted | outcome.faulted)
         failures += not outcome.cut_short
@@ -89,6 +91,11 @@ def send_site(run: Run, site: str) -> None:
             break
         time.sleep(pause)
     _report(run, site, total)
+
+
+def say_withheld(site: str, reasons: Counter[str]) -> None:
+    for reason, count in sorted(reasons.items()):
+        progress.say(f"{site}: {count:,} scores are withheld: {reason}.")
 
 
 def _report(run: Run, site: str, total: _Round) -> None:
@@ -113,7 +120,7 @@ def _send_round(
         due = [row for row in messages if row["status"] == "pending" and row["control_id"] not in skipped]
         _send_all(due, live, live.receiver, outcome)
     rows = pl.DataFrame(messages, OUTBOX.schema)
-    outcome.counts = Counter(rows["status"])
+    outcome.counts, outcome.withheld = Counter(rows["status"]), withheld_for(rows)
     change = Change(run, site)
     change.replace(OUTBOX, rows.filter(PENDING), site=site, status="pending")
     change.append(OUTBOX, rows.filter(~PENDING))

@@ -6,7 +6,7 @@ of the stay, the `label` of the first target, why the row is `excluded` from the
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from typing import ClassVar
 
@@ -14,6 +14,8 @@ import numpy as np
 import polars as pl
 
 from ...pipelines.evaluation.results import Findings
+from ...pipelines.live.freshness import with_freshness
+from ...pipelines.live.reliance import Reliance
 from ...pipelines.training.calibrating import recalibrated
 from ...pipelines.training.model import Model
 from ...schemas.contract import Table
@@ -91,6 +93,14 @@ class Scorer(ABC):
     @abstractmethod
     def raw(self, moments: pl.DataFrame) -> tuple[np.ndarray, np.ndarray | None]:
         """The serving model's uncalibrated probabilities, by moment and target, and where it abstains if it can."""
+
+    @abstractmethod
+    def reliance(self, sent: Collection[str]) -> Reliance:
+        """Which of the concepts that a site has `sent` the serving model rests on."""
+
+    def with_freshness(self, scores: pl.DataFrame, shard: Shard, reliance: Reliance) -> pl.DataFrame:
+        """The shard's scores with their `measured_time` and `oldest_inputs`."""
+        return with_freshness(scores, shard.scan(EVENTS), reliance)
 
     def scored(self, moments: pl.DataFrame) -> pl.DataFrame:
         """The moments with the serving model's `score` for its first target, and `raw` in place of their inputs."""

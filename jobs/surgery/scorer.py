@@ -1,20 +1,26 @@
 """What a release of the surgery task does. Every operation is scored at its end."""
 
+from collections.abc import Collection
+
 import numpy as np
 import polars as pl
 
 from ...pipelines.evaluation.results import Findings
 from ...pipelines.evaluation.sides import with_sides
 from ...pipelines.evaluation.subgroups import ENCOUNTER
+from ...pipelines.live.freshness import with_latest_of
+from ...pipelines.live.reliance import Reliance
 from ...pipelines.study.judging import judge_model
 from ...pipelines.study.preparation import encode
 from ...pipelines.study.revising import revised
 from ...pipelines.study.storage import from_bytes, raw_scores, score_rows
 from ...pipelines.surgery.cohort import ELIGIBLE
+from ...pipelines.surgery.inputs import concepts_behind, events_behind
+from ...pipelines.surgery.labels import operations
 from ...pipelines.training.calibrating import recalibrated
 from ...pipelines.training.model import Model
 from ...schemas.settings.study import StudySettings, SurgeryLabelSettings
-from ...schemas.tables.clinical import ENCOUNTERS, LABELS
+from ...schemas.tables.clinical import ENCOUNTERS, EVENTS, LABELS
 from ...schemas.tables.models import PREDICTIONS
 from ..lake.store import Partition, Snapshot
 from ..models.scorer import Scorer
@@ -56,6 +62,19 @@ class SurgeryScorer(Scorer):
 
     def raw(self, moments: pl.DataFrame) -> tuple[np.ndarray, None]:
         return raw_scores(self.release.model, _inputs(moments)), None
+
+    def reliance(self, sent: Collection[str]) -> Reliance:
+        """Selection has already said what the model rests on."""
+        before, during = concepts_behind(self.release.model.settings["features"])
+        return dict.fromkeys(before + during, 1.0)
+
+    def with_freshness(self, scores: pl.DataFrame, shard: Shard, reliance: Reliance) -> pl.DataFrame:
+        """Its inputs are meant to be of different ages, so the latest of them counts."""
+        events = shard.scan(EVENTS).filter(pl.col("encounter_id").is_in(scores["encounter_id"].implode())).collect()
+        operated = operations(shard.scan(ENCOUNTERS).collect(), events, self.settings.surgery.labels)
+        taken = events_behind(self.release.model.settings["features"], events, operated)
+        named = pl.lit(", ".join(sorted(reliance)) or None, pl.String)
+        return with_latest_of(scores, taken.lazy(), list(reliance)).with_columns(oldest_inputs=named)
 
     def tuned(self, train: pl.DataFrame, validation: pl.DataFrame) -> list[Model]:
         model = revised(

@@ -1,5 +1,6 @@
 """What a release does, for a task that a file defines."""
 
+from collections.abc import Collection
 from functools import cached_property
 
 import numpy as np
@@ -11,9 +12,12 @@ from ...pipelines.evaluation.metrics import compare
 from ...pipelines.evaluation.results import Findings
 from ...pipelines.evaluation.sides import with_sides
 from ...pipelines.evaluation.subgroups import ENCOUNTER, MOMENT
+from ...pipelines.live.reliance import PROBED_HOURS, Probes, Reliance
 from ...pipelines.tasks import release as together
 from ...pipelines.tasks.alarms import alerts
 from ...pipelines.tasks.cohort import LEARNT_FROM, thinned
+from ...pipelines.tasks.hours import Hours
+from ...pipelines.tasks.inputs import input_matrix
 from ...pipelines.tasks.judging import measured
 from ...pipelines.tasks.models import Rows, model_odds, task_of
 from ...pipelines.training.model import Model
@@ -103,6 +107,17 @@ class FileScorer(Scorer):
         models, serving, rows = self.release.models, self.release.serving, self.rows(moments)
         odds = model_odds(models, rows)[serving].astype(float)
         return expit(odds)[:, None], together.abstentions(models, rows).get(serving)
+
+    def reliance(self, sent: Collection[str]) -> Reliance:
+        task, last = self.task, min(self.task.times.last_hour or PROBED_HOURS, PROBED_HOURS)
+        probes = Probes.of(sent, last)
+        hours = Hours.of(task, probes.encounters, probes.hourly().lazy(), probes.events.lazy())
+        moments = probes.encounters.select("encounter_id", hour=last)
+        inputs = input_matrix(
+            hours, hours.rows(moments), task.inputs, task.columns(), self.release.model.settings["leaks"]
+        )
+        moments = moments.with_columns(inputs=np.ascontiguousarray(inputs))
+        return probes.reliance(self.raw(moments)[0][:, 0], self.watched(moments)[0])
 
     def recalibrated(self, scored: pl.DataFrame) -> Model:
         odds, unsure = logit(scored["raw"].to_numpy()[:, 0]), scored["indeterminate"].fill_null(False).to_numpy()

@@ -4,11 +4,9 @@ from datetime import datetime
 
 import polars as pl
 
-from ...schemas.concepts import MEASUREMENTS
 from ...schemas.contract import TIME
 from ...schemas.settings.tasks import Alarms
 from ..tasks.alarms import alerts
-from ..tasks.events import USABLE
 from .outbox import PENDING
 
 _KEY = ["encounter_id", "time"]
@@ -20,26 +18,6 @@ def unscored(scored: pl.DataFrame, since: datetime, through: datetime) -> pl.Exp
         scored["encounter_id"], scored["time"], default=None, return_dtype=TIME
     )
     return pl.col("time").is_between(since, through, "right") & pl.col("time").gt(last).fill_null(True)
-
-
-def with_measured_time(scores: pl.DataFrame, events: pl.LazyFrame) -> pl.DataFrame:
-    """Add when the latest vital or lab was taken, of those known before each score's time."""
-    theirs = pl.col("encounter_id").is_in(scores["encounter_id"].implode())
-    taken = (
-        events.filter(theirs, USABLE, pl.col("concept").is_in(MEASUREMENTS))
-        .select("encounter_id", "known_time", "time")
-        .sort("known_time")
-        .select("encounter_id", "known_time", measured_time=pl.col("time").cum_max().over("encounter_id"))
-        .collect()
-    )
-    return scores.sort("time").join_asof(
-        taken,
-        left_on="time",
-        right_on="known_time",
-        by="encounter_id",
-        allow_exact_matches=False,
-        check_sortedness=False,
-    )
 
 
 def with_reasons(scores: pl.DataFrame, relevance: pl.DataFrame) -> pl.DataFrame:

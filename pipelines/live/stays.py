@@ -1,8 +1,21 @@
 """Following a patient through one admission, whose encounter changes its id when they enter intensive care."""
 
+from datetime import datetime, timedelta
+
 import polars as pl
 
+from ..bins.deaths import DIED
 from ..bins.timeline import STAY_START
+
+# No time zone is further ahead of another than this, and no day's end further from its start.
+FURTHEST_AHEAD = timedelta(hours=26)
+
+
+def dead(now: datetime) -> pl.Expr:
+    """Whether the patient is known to have died, in this admission or a later one. It reads all their encounters."""
+    death = pl.coalesce("discharge_time", "admit_time")
+    latest = pl.when(DIED, death <= now + FURTHEST_AHEAD).then(death).max().over("patient_id")
+    return (latest >= pl.col("admit_time")).fill_null(False)
 
 
 def under_each_id(encounters: pl.DataFrame) -> pl.DataFrame:

@@ -1,5 +1,6 @@
 """One row of inputs for each operation, from what was known before its end."""
 
+from collections.abc import Collection
 from datetime import timedelta
 
 import polars as pl
@@ -27,6 +28,10 @@ _RATES = {unit_key(unit) for unit in ("ug/kg/min", "mcg/kg/min")}
 _EXTREMES = {"map": "low", "spo2": "low", "temperature": "low", "heart_rate": "high", "lactate": "high"}
 _DURING = [*(f"theatre_{name}_{side}" for name, side in _EXTREMES.items()), "operation", "operation_minutes"]
 CANDIDATES = list(dict.fromkeys([*PAPER_FEATURES, "age", "sex", "bmi", *_CONDITIONS, *_BEFORE, *_DURING]))
+# The concepts behind the inputs that are not simply a concept's last value before the operation.
+_DERIVED = {"bmi": ["weight", "height"], "neutrophil_lymphocyte_ratio": ["neutrophils_pct", "lymphocytes_pct"]}
+_FROM_THEATRE = {f"theatre_{name}_{side}": name for name, side in _EXTREMES.items()}
+_FROM_THEATRE |= {"bypass_time": "bypass_time", "clamp_time": "clamp_time", "cvp_t4": "cvp", "theatre_urine": "urine"}
 
 _CONCEPT, _VALUE, _TIME = (pl.col(name) for name in ("concept", "value", "time"))
 _IN_THEATRE = pl.col("start") <= _TIME
@@ -64,6 +69,19 @@ def surgery_inputs(
     worst = worst.hstack(per_stay(gases, pf_ratio=pl.col("ratio").first(), ventilated=pl.col("ventilated").first()))
     scores = score_columns(worst, ORGAN_SCORES, study) + score_columns(rows, [*RISK_SCORES, *study.points], study)
     return rows.select(CANDIDATES).hstack(scores)
+
+
+def concepts_behind(features: Collection[str]) -> tuple[list[str], list[str]]:
+    """The measurements that these inputs take from before the operation, and from during it."""
+    before = [name for feature in features for name in _DERIVED.get(feature, [feature]) if name in _BEFORE]
+    return before, [_FROM_THEATRE[feature] for feature in features if feature in _FROM_THEATRE]
+
+
+def events_behind(features: Collection[str], events: pl.DataFrame, operated: pl.DataFrame) -> pl.DataFrame:
+    """The measurements that these inputs may take, given the `start` of each encounter's operation."""
+    before, during = concepts_behind(features)
+    timed = events.join(operated.select("encounter_id", "start"), on="encounter_id", how="inner")
+    return timed.filter(pl.when(_IN_THEATRE).then(_CONCEPT.is_in(during)).otherwise(_CONCEPT.is_in(before)))
 
 
 def _of(concept: str, *conditions: pl.Expr) -> pl.Expr:

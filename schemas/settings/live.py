@@ -62,9 +62,11 @@ class LiveSettings(Section):
     stale_hours: PositiveFloat = 3
     """No score is sent later than this after its time. It leaves room for a feed's delay and one failed cycle."""
     quiet_hours: PositiveFloat = 4
-    """No score is sent if the stay's latest vital or lab was taken longer than this before it."""
+    """No score is sent if the inputs that the serving model rests on were last taken longer than this before it."""
     ward_quiet_hours: PositiveFloat = 12
     """The same outside intensive care, where vitals are taken a few times a day."""
+    preoperative_days: PositiveFloat = 30
+    """The same for `surgery`, whose inputs include tests from before the operation."""
     catch_up_hours: int = Field(default=24, ge=LOOK_BACK_HOURS)
     """After missed cycles, prediction times this far back still enter the record."""
     receiver: Receiver | None = None

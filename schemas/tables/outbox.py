@@ -25,7 +25,7 @@ OUTBOX = Table(
         Column("threshold", "float", "The alarm policy's threshold, if there is one.", low=0, high=1),
         Column("alarm", "bool", "Whether the score raised an alarm.", required=True),
         Column("reasons", "text", "The score's rows of `relevance` in a few words, if it has any."),
-        Column("measured_time", "time", "When the latest vital or lab behind the score was taken."),
+        Column("measured_time", "time", "When the inputs that the score rests on were last taken."),
         Column("created_time", "time", "When the score was computed.", required=True),
         Column("attempts", "int", "How often it was sent, leaving out runs that were killed.", required=True, low=0),
         Column("sent_time", "time", "When the receiver accepted it."),

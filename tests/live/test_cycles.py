@@ -26,6 +26,7 @@ from lungcast.jobs.load.loading import load_site
 from lungcast.jobs.models.scoring import score_task
 from lungcast.jobs.models.tasks import Request, train_task
 from lungcast.jobs.running import running
+from lungcast.pipelines.live.outbox import DIED, QUIET
 from lungcast.schemas.concepts import CONCEPTS
 from lungcast.schemas.errors import LungcastError
 from lungcast.schemas.settings.tasks import merged
@@ -281,6 +282,31 @@ def test_a_quiet_feed_gets_no_new_scores_even_with_an_event_dated_ahead(replayed
     (problem,) = do(lake, load_site, score_site)
     assert "no current scores" in problem
     assert_frame_equal(live(lake, "predictions"), before)
+
+
+def test_nothing_is_sent_of_the_dead_or_where_the_models_input_has_stopped(replayed, waiting, lake, folder, capsys):
+    """The model has learnt from the pulse alone. That of now2 stops at hour 8, and its pressure goes on."""
+    encounters, events = replayed[1]
+    quiet, stay = pl.col("encounter_id") == "now2", pl.col("encounter_id")
+    pressure = {"type": pl.lit("sbp"), "unit": pl.lit("mmHg"), "value": pl.lit("120"), "status": pl.lit("final")}
+    events = events.with_columns(pl.when(quiet).then(new).otherwise(name).alias(name) for name, new in pressure.items())
+    events = events.with_columns(event_id=pl.when(quiet).then(pl.col("event_id") + "b").otherwise("event_id"))
+    encounters = encounters.with_columns(died=pl.when(stay == "now4").then(True), recorded_time=at(11))
+    before = live(lake, "predictions").filter(stay == "now4")
+    arrive(lake, folder, encounters, events, 8, 11)
+    configure(lake, live={"ward": {"quiet_hours": 1.5}})
+    assert not do(lake, load_site, score_site)
+    problems, received = send(lake)
+    assert (problems, [text for text in received if "now\\S\\4^" in text]) == ([], [])
+    outbox = read(lake, "outbox").sort(KEY)
+    assert outbox.filter(stay == "now4", pl.col("control_id").is_in(waiting))["note"].unique().to_list() == [DIED]
+    assert_frame_equal(live(lake, "predictions").filter(stay == "now4"), before)
+    last = outbox.filter(quiet).row(-1, named=True)
+    assert (last["status"], last["note"]) == ("withheld", f"{QUIET}: heart_rate")
+    assert last["measured_time"] <= at(8)
+    assert outbox.filter(stay == "now5")["status"].unique().to_list() == ["sent"]
+    printed = "".join(capsys.readouterr())
+    assert all(f"withheld: {reason}" in printed for reason in (QUIET, DIED))
 
 
 def test_pseudonyms_are_never_sent(waiting, lake):

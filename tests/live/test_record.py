@@ -10,6 +10,7 @@ from lakes import write
 from linked import FILES, MAPPING
 from specs import tables_of
 
+from lungcast.pipelines.live.freshness import with_latest_of
 from lungcast.pipelines.live.outbox import (
     ENDED,
     QUIET,
@@ -20,7 +21,7 @@ from lungcast.pipelines.live.outbox import (
     queued,
     reviewed,
 )
-from lungcast.pipelines.live.record import with_live_alarms, with_measured_time, with_reasons
+from lungcast.pipelines.live.record import with_live_alarms, with_reasons
 from lungcast.pipelines.live.stays import last_times, under_each_id
 from lungcast.schemas.settings.live import LiveSettings
 from lungcast.schemas.settings.tasks import Alarms
@@ -73,7 +74,7 @@ def test_an_alarm_in_a_missed_hour_is_recorded_and_raised_again():
 def test_the_latest_measurement_is_of_those_known_before_the_score():
     late, on_the_hour = note(1, "lactate", 2, known=3.5), note(4, "heart_rate", 80)
     events = chart(late, note(2, "sbp", 120), on_the_hour, note(2.5, "medication", "heparin")).tables.events
-    rows = with_measured_time(scores(0, 2, 3, 4, 5), events.lazy())
+    rows = with_latest_of(scores(0, 2, 3, 4, 5), events.lazy())
     assert rows["measured_time"].to_list() == [None, at(0), at(2), at(2), at(4)]
 
 
