@@ -21,6 +21,7 @@ COLUMNS = {
     **dict.fromkeys(["happened_time", "end_time"], _TIME),
     **dict.fromkeys(["dose", "age"], pl.Float64),
     **dict.fromkeys(["dose_unit", "race", "hospital"], pl.String),
+    "source": pl.Int32,
 }
 _PATIENT = ["site", "patient_id"]
 _OF_ADMISSION = ["admit_time", "discharge_time", "died", "age", "race", "hospital"]
@@ -49,7 +50,7 @@ def meds_rows(encounters: pl.DataFrame, events: pl.DataFrame) -> pl.DataFrame:
         [*_of_subjects(encounters), *_of_stays(encounters), _of_events(encounters, events)], how="diagonal"
     )
     rows = rows.with_columns(pl.col(pl.Datetime("us", "UTC")).dt.replace_time_zone(None))
-    return rows.select(*COLUMNS).cast(pl.Schema(COLUMNS)).sort("subject_id", "time", "code", "numeric_value")
+    return rows.select(*COLUMNS).cast(pl.Schema(COLUMNS)).sort("subject_id", "time", "code", "numeric_value", "source")
 
 
 def code_metadata(codes: pl.DataFrame) -> pl.DataFrame:
@@ -110,6 +111,8 @@ def _of_events(encounters: pl.DataFrame, events: pl.DataFrame) -> pl.DataFrame:
     # An undated diagnosis goes at the end of the stay, where no model sees it early.
     latest = pl.max_horizontal(pl.col("known_time").max().over("admission"), "admit_time")
     undated = pl.max_horizontal("known_time", pl.coalesce("discharge_time", latest))
+    # Equal amounts at one time came from different sources, and are numbered so that they are read back as such.
+    equal = pl.int_range(pl.len()).over("admission", "concept", "time", "text", "value", "dose")
     return rows.select(
         *("subject_id", "concept", "unit", "end_time", "dose", "dose_unit"),
         time=pl.when(pl.col("time").is_null()).then(undated).otherwise("known_time"),
@@ -119,4 +122,5 @@ def _of_events(encounters: pl.DataFrame, events: pl.DataFrame) -> pl.DataFrame:
         admission_id="admission",
         encounter_id="stay",
         happened_time="time",
+        source=pl.when(equal > 0).then(equal + 1),
     )

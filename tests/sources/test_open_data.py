@@ -60,8 +60,8 @@ def test_eicu_hourly_medians_agree_with_yaib(open_data, folder):
     ).with_columns(agree=((pl.col("ours") - pl.col("theirs")).abs() < 1e-3).fill_null(False))
     pressure = pl.col("concept").is_in(["sbp", "dbp", "map"])
     assert both.group_by(pressure).agg(pl.len(), pl.col("agree").sum()).sort("concept").rows() == [
-        (False, 7069, 7016),
-        (True, 293_092, 267_493),
+        (False, 7071, 7016),
+        (True, 293_092, 267_474),
     ]
 
     # Each lab that differs was dropped by YAIB's ranges, was revised, or is magnesium, which YAIB converts again.
@@ -74,7 +74,7 @@ def test_eicu_hourly_medians_agree_with_yaib(open_data, folder):
 
     # YAIB also pools arterial lines, which the demo lacks. On the cuff readings alone, a plain median agrees.
     cuff = pl.read_csv(source / "vitalAperiodic.csv.gz", infer_schema_length=None)
-    cuff = cuff.filter(pl.col("noninvasivesystolic").is_between(1, 300))
+    cuff = cuff.filter(pl.col("noninvasivesystolic").is_between(1, 375))
     cuff = cuff.unique(["patientunitstayid", "observationoffset", "noninvasivesystolic"]).group_by(
         encounter_id=pl.col("patientunitstayid").cast(pl.String), hour=pl.col("observationoffset") // 60
     )
