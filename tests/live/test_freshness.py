@@ -15,7 +15,7 @@ from lungcast.pipelines.live.outbox import AHEAD, DIED, QUIET, addressed, review
 from lungcast.pipelines.live.reliance import Probes
 from lungcast.pipelines.surgery.inputs import events_behind
 from lungcast.pipelines.tasks.models import member, untrained, with_members
-from lungcast.schemas.concepts import MEASUREMENTS
+from lungcast.schemas.concepts import CONCEPTS, MEASUREMENTS
 from lungcast.schemas.settings import Settings
 from lungcast.schemas.settings.live import LiveSettings
 
@@ -40,7 +40,8 @@ def messages(tables, reliance, time, now=None):
 def test_a_model_rests_on_what_moves_its_score(rox):
     assert sorted(rox, key=rox.get)[-1] == "resp_rate"
     assert set(rox) - {"spo2"} == {"resp_rate", "fio2"}
-    assert rox["fio2"] == pytest.approx((np.log(0.35 / 0.21) + np.log(0.63 / 0.21)) / 4, abs=1e-4)
+    tried = np.maximum([0, 0, 0.35, 0.63], CONCEPTS["fio2"].plausible[0])
+    assert rox["fio2"] == pytest.approx(np.abs(np.log(tried / 0.21)).mean(), abs=1e-4)
 
 
 @pytest.mark.parametrize(
