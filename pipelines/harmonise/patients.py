@@ -109,11 +109,9 @@ def _survived() -> pl.Expr:
 
 
 def _ended_by_death(rows: pl.DataFrame) -> pl.DataFrame:
-    """A death without a time was no later than the recording of it, which then has to do as the end."""
-    recorded = pl.when("died", _DISCHARGED.is_null(), pl.col("recorded_time") > _ADMITTED).then("recorded_time")
     # A day of death may be that of another time zone, so it does not move a discharge by mere hours.
     surer = pl.col("death_timed") | _DISCHARGED.is_null() | _WELL_BEFORE_DISCHARGE
-    end = pl.when(pl.col("during") | (pl.col("died") & _BEGUN), surer).then(_DEAD_BY).otherwise(recorded)
+    end = pl.when(pl.col("during") | (pl.col("died") & _BEGUN), surer).then(_DEAD_BY)
     icu_start, icu_end = pl.col("icu_admit_time"), pl.col("icu_discharge_time")
     in_icu = icu_start.is_not_null() & (icu_end.fill_null(_DISCHARGED) >= end).fill_null(end.is_not_null())
     return rows.with_columns(

@@ -113,13 +113,13 @@ def _chronic(rows: pl.DataFrame) -> pl.Series:
     """Whether each row is the dated diagnosis of a comorbidity. An old acute one would pass for the stay's outcome."""
     dated = (rows["concept"] == "diagnosis").fill_null(False) & ~rows["undated"]
     code = pl.col("text").str.replace_all(".", "", literal=True)
-    listed = [
-        (pl.col("unit") == system) & code.str.contains(f"^(?:{'|'.join(prefixes)})")
-        for systems in COMORBIDITIES.values()
-        for system, prefixes in systems.items()
-    ]
+    listed = [(pl.col("unit") == system) & code.str.contains(_comorbidities(system)) for system in ("icd9", "icd10")]
     codes = rows.select("unit", "text").filter(dated).select(pl.any_horizontal(*listed, has_code("heart_failure")))
     return dated.scatter(dated.arg_true(), codes.to_series().fill_null(False))
+
+
+def _comorbidities(system: str) -> str:
+    return f"^(?:{'|'.join(prefix for systems in COMORBIDITIES.values() for prefix in systems[system])})"
 
 
 def _windows(encounters: pl.DataFrame) -> pl.DataFrame:
