@@ -17,11 +17,12 @@ _day = click.DateTime(["%Y-%m-%d"])
 @click.argument("site")
 @click.argument("path")
 @click.option("--format", type=click.Choice(FORMATS), help="The layout of the files. Default: log.")
-@click.option("--timezone", metavar="ZONE", help="The zone of times without an offset. Default: UTC.")
+@click.option("--timezone", metavar="ZONE", help="The zone of times without an offset. A site with such needs one.")
 @click.option("--mapping", metavar="FILE", help="The site's own layout, names and units. Default: PATH/mapping.toml.")
 @click.option("--from", "first", type=_day, metavar="DATE", help="Load only admissions on or after this day.")
 @click.option("--to", "last", type=_day, metavar="DATE", help="Load only admissions on or before this day.")
 @click.option("--pseudonyms", is_flag=True, help="Hash ids with $LUNGCAST_PSEUDONYM_KEY as files are read.")
+@click.option("--change-source", is_flag=True, help="Let a loaded site take another folder or format.")
 @click.option("--dry-run", is_flag=True, help="Profile the files and write a starter mapping, leaving the lake alone.")
 @lake_option
 def backfill(
@@ -39,6 +40,7 @@ def backfill(
     if period[0] > period[1]:
         raise click.BadParameter("--from is after --to.")
     store = Lake.at(lake)
+    options["change_source"] |= dry_run
     settings = describe_site(store, site, path, **options)
     if dry_run:
         from .survey import print_survey

@@ -18,14 +18,17 @@ _MOST_NAMES = 40
 def print_survey(name: str, site: "SiteSettings", limits: "LoadSettings") -> None:
     import polars as pl
 
+    from ..jobs.load.discovery import in_short
     from ..jobs.load.survey import survey
     from ..pipelines.gates.survey import starter_mapping
 
-    files, found = survey(site, limits)
+    files, unmatched, found = survey(site, limits)
     if files:
         print_table(["file", "rows", "rejected", "would be held because"], map(astuple, files), "Files")
     else:
         click.echo(f"No file in {site.path} matches the format or mapping. Describe the files in a mapping.")
+    if unmatched:
+        click.echo(f"\nNot read, since no table of the format or mapping fits: {in_short(unmatched, 100)}.")
     known = pl.col("concept").is_not_null()
     sections = {
         "Names and units that are understood": found.filter(known & pl.col("doubt").is_null()).drop(

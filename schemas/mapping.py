@@ -8,6 +8,7 @@ from pydantic import Field, field_validator, model_validator
 
 from .concepts import CONCEPTS
 from .locations import place
+from .patterns import ARCHIVES, Fit, fit
 from .settings.loading import SiteSettings, Zone
 from .settings.section import Section, read_toml
 from .sources import DictionarySource, EncounterSource, EventSource, RetractionSource, Source
@@ -95,14 +96,19 @@ class Mapping(Section):
 
     def sources_of(self, path: str) -> list[Source]:
         """The sources that read a file. A folder of records, or an archive, is read by those of records."""
-        sources = self.sources
         if is_bundle(path):
-            return [source for source in sources if source.records]
-        return [source for source in sources if not source.records and source.matches(path)]
+            return [source for source in self.sources if source.records]
+        best = self.fit_of(path)
+        return [s for s in self.sources if best is not None and not s.records and fit(s.files, path) == best]
+
+    def fit_of(self, path: str) -> Fit | None:
+        """How well the file's name fits the pattern that it fits best."""
+        fits = (fit(source.files, path) for source in self.sources if not source.records)
+        return min((how for how in fits if how is not None), default=None)
 
 
 def is_bundle(path: str) -> bool:
-    return path.lower().endswith(("/", ".tar", ".tar.gz", ".tgz", ".zip"))
+    return path.lower().endswith(("/", *ARCHIVES))
 
 
 def read_mapping(site: SiteSettings) -> Mapping:

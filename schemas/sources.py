@@ -1,12 +1,11 @@
 """The sections of a mapping, each of which says how some of a site's files are read."""
 
-from fnmatch import fnmatchcase
-from pathlib import PurePosixPath
 from typing import ClassVar, Literal, Self
 
 import polars as pl
 from pydantic import Field, field_validator, model_validator
 
+from .patterns import Fit, fit
 from .settings.section import Section
 
 Level = Literal["encounter", "patient", "admission", "icu", "merge"]
@@ -87,8 +86,8 @@ class Source(Section):
         return self.REQUIRED + self.OPTIONAL + tuple(name for name in self.ON_REQUEST if name in self.columns)
 
     def matches(self, path: str) -> bool:
-        name = PurePosixPath(path).name
-        return any(fnmatchcase((path if "/" in pattern else name).lower(), pattern.lower()) for pattern in self.files)
+        how = fit(self.files, path)
+        return how == Fit.EXACT if self.records else how is not None
 
 
 class EncounterSource(Source):

@@ -8,13 +8,15 @@ from pathlib import Path
 
 import polars as pl
 
-from ...pipelines.sources.decode import decode, ends_mid_line
+from ...pipelines.fingerprint import fingerprint
+from ...pipelines.sources.decode import ends_mid_line, opened, record_files, rows_of
 from ...pipelines.sources.identifiers import pseudonymised
 from ...pipelines.sources.layout import sources_in
+from ...pipelines.sources.streams import File, Member
 from ...schemas.errors import UnreadableFileError
 from ...schemas.mapping import Mapping
 from ..lake.interim import write_interim
-from .discovery import Sighting, members, sight
+from .discovery import Sighting, is_unchanged
 from .site import Store
 
 # A file that stops in mid-line and has been still for this long is taken to be whole.
@@ -55,38 +57,45 @@ def take_in(intake: Intake, item: tuple[Sighting, int | None]) -> Arrival | None
         arrival = _read(intake, sighting, earlier_size)
     except FileNotFoundError:
         return None
-    return arrival if sight(intake.folder, sighting.name, intake.mapping) == sighting else None
+    return arrival if is_unchanged(intake.folder, sighting, intake.mapping) else None
 
 
 def _read(intake: Intake, sighting: Sighting, earlier_size: int | None) -> Arrival:
-    path = intake.folder / sighting.name
-    paths = members(intake.folder, sighting.name, intake.mapping)
-    arrival = Arrival(sighting, _content_id(paths, named=path.is_dir()))
-    arrival.ends_mid_line = ends_mid_line(path)
-    if arrival.ends_mid_line:
-        time.sleep(min(max(path.stat().st_mtime + _SETTLE_SECONDS - time.time(), 0), _SETTLE_SECONDS))
-    if earlier_size is not None:
-        arrival.start_id = _content_id([path], earlier_size)
-    if arrival.file_id in intake.stored_ids:
-        return arrival
+    # What cannot even be opened goes by its stamp, and its name tells it from others of the same archive.
+    arrival = Arrival(sighting, fingerprint(sighting.name, sighting.stamp))
     try:
-        for rows in decode(intake.folder, sighting.name, intake.mapping):
-            if intake.pseudonym_key:
-                rows = pseudonymised(rows, sources_in(rows, sighting.name, intake.mapping), intake.pseudonym_key)
-            arrival.parts.append(write_raw(intake.store, rows))
-            arrival.source_rows += rows.height
+        with opened(intake.folder, sighting.name, intake.mapping) as file:
+            arrival.file_id = content_id(file, intake.mapping)
+            arrival.ends_mid_line = ends_mid_line(file)
+            if arrival.ends_mid_line and not isinstance(file, Member):
+                time.sleep(min(max(file.stat().st_mtime + _SETTLE_SECONDS - time.time(), 0), _SETTLE_SECONDS))
+            if earlier_size is not None:
+                arrival.start_id = content_id(file, intake.mapping, earlier_size)
+            if arrival.file_id not in intake.stored_ids:
+                _store(intake, file, arrival)
     except UnreadableFileError as error:
         arrival.parts, arrival.source_rows, arrival.fault = [], 0, str(error)
     return arrival
 
 
-def _content_id(paths: list[Path], length: int = 2**62, *, named: bool = False) -> str:
+def _store(intake: Intake, file: File, arrival: Arrival) -> None:
+    name = arrival.sighting.name
+    for rows in rows_of(file, name, intake.mapping):
+        if intake.pseudonym_key:
+            rows = pseudonymised(rows, sources_in(rows, name, intake.mapping), intake.pseudonym_key)
+        arrival.parts.append(write_raw(intake.store, rows))
+        arrival.source_rows += rows.height
+
+
+def content_id(file: File, mapping: Mapping, length: int = 2**62) -> str:
+    """A hash of the file's first bytes, or of a folder's records. It is the same in an archive and outside."""
     digest = hashlib.sha256()
-    for path in paths:
+    records = None if isinstance(file, Member) or not file.is_dir() else record_files(file, mapping.sources_of("/"))
+    for path in [file] if records is None else records:
         # A record's name is its id, and so part of its content.
-        digest.update(path.name.encode() if named else b"")
-        with path.open("rb") as file:
-            while block := file.read(min(length, 1 << 20)):
+        digest.update(path.name.encode() if records else b"")
+        with path.open("rb") as stream:
+            while block := stream.read(min(length, 1 << 20)):
                 digest.update(block)
                 length -= len(block)
     return digest.hexdigest()[:32]

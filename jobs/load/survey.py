@@ -21,7 +21,7 @@ from ...schemas.mapping import Mapping, read_mapping
 from ...schemas.settings.loading import LoadSettings, SiteSettings
 from ...schemas.sources import DictionarySource, EventSource
 from .. import progress
-from .discovery import discover
+from .discovery import list_folder
 
 # The first few million rows of a file tell as much as all of it.
 _MOST_BLOCKS = 8
@@ -35,16 +35,17 @@ class FileSurvey:
     problem: str
 
 
-def survey(site: SiteSettings, limits: LoadSettings) -> tuple[list[FileSurvey], pl.DataFrame]:
-    """How each file would fare, and the findings on the site's names and units."""
+def survey(site: SiteSettings, limits: LoadSettings) -> tuple[list[FileSurvey], list[str], pl.DataFrame]:
+    """How each file would fare, the files that would not be read, and the findings on the site's names and units."""
     folder, mapping = place(site.path), read_mapping(site)
-    sightings, files, tallies = discover(folder, mapping), [], []
+    listing = list_folder(folder, mapping)
+    sightings, files, tallies = listing.sightings, [], []
     entries = [found.lazy() for sighting in sightings for found in _entries(folder, sighting.name, mapping)]
     with progress.step("read files", len(sightings)) as report:
         for sighting in sightings:
             files.append(_survey_file(folder, sighting.name, mapping, limits, entries, tallies))
             report(len(files))
-    return files, findings(tallies, mapping)
+    return files, listing.unmatched, findings(tallies, mapping)
 
 
 def _entries(folder: Path, name: str, mapping: Mapping) -> Iterator[pl.DataFrame]:

@@ -1,57 +1,93 @@
 """A source file's rows as they came, in blocks of bounded size."""
 
-import csv
-import gzip
 import importlib
 import io
 import json
 import re
-import tarfile
-import zipfile
-import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path, PurePosixPath
-from typing import IO, cast
+from typing import IO
 
 import polars as pl
-import pyarrow as pa
 import pyarrow.parquet as pq
 
 from ...schemas.errors import UnreadableFileError
 from ...schemas.mapping import Mapping, is_bundle
+from ...schemas.patterns import DELIMITED, JSON_LINES, PARQUET, is_sheet, uncompressed
 from ...schemas.sources import Source
-from .delimited import BLOCK_BYTES, LINE, find_header, lacks_columns, missing_columns, read_delimited
+from .archives import contents, found, is_container, streams_in
+from .delimited import (
+    BLOCK_BYTES,
+    LINE,
+    MissingColumnsError,
+    find_header,
+    lacks_columns,
+    missing_columns,
+    read_delimited,
+)
 from .layout import TABLE, needed_columns
+from .streams import DAMAGE, DAMAGED, LINE_MEGABYTES, File, Member, open_bytes, open_text
 
 RECORD = "record"
 
-_DELIMITED = (".csv", ".tsv", ".psv", ".txt", ".tab", ".dat", "")
-_JSON_LINES = (".jsonl", ".ndjson", ".json")
-_PARQUET = (".parquet", ".pq")
 _BLOCK_ROWS = 500_000
-DAMAGE = (EOFError, zlib.error, gzip.BadGzipFile, tarfile.TarError, zipfile.BadZipFile, pa.ArrowInvalid, csv.Error)
 
 
 def decode(folder: Path, name: str, mapping: Mapping) -> Iterator[pl.DataFrame]:
-    """The rows of the file, archive or folder of records called `name`, without blank ones."""
+    """The rows of the file, sheet, archive or folder of records called `name`, without blank ones."""
+    with opened(folder, name, mapping) as file:
+        yield from rows_of(file, name, mapping)
+
+
+@contextmanager
+def opened(folder: Path, name: str, mapping: Mapping) -> Iterator[File]:
+    """The file called `name`. Whatever is wrong with it, now or as it is read, is an UnreadableFileError."""
+    with explaining_damage():
+        if is_container(name):
+            # This raises what kept it from being listed.
+            contents(folder, name)
+        with found(folder, name, mapping.decimal) as file:
+            yield file
+
+
+@contextmanager
+def explaining_damage() -> Iterator[None]:
     try:
-        for block in _blocks(folder, name, mapping):
-            block = without_blank_rows(block)
-            if block.height:
-                yield block
+        yield
     except UnicodeError:
         raise UnreadableFileError(
             'The text is not in the expected encoding. Save it as UTF-8, or set `encoding = "cp1252"` or the like in '
             "the mapping file."
         ) from None
     except DAMAGE:
-        raise UnreadableFileError("The file is cut off or damaged. Send it again whole.") from None
+        raise UnreadableFileError(DAMAGED) from None
 
 
-def ends_mid_line(path: Path) -> bool:
+def rows_of(file: File, name: str, mapping: Mapping) -> Iterator[pl.DataFrame]:
+    return (block for block in map(without_blank_rows, _blocks(file, name, mapping)) if block.height)
+
+
+def is_other_table(folder: Path, name: str, mapping: Mapping) -> bool:
+    """Whether a file lacks most of the columns that its name promises. One that lacks a few is a faulty one."""
+    needed = _needed(mapping.sources_of(name))
+    try:
+        with opened(folder, name, mapping) as file:
+            with open_bytes(file) as stream:
+                if not stream.read(1):
+                    return is_sheet(name)
+            first = next(rows_of(file, name, mapping), pl.DataFrame(schema=needed))
+        lacking = missing_columns([column.name for column in first if column.count() or not len(column)], needed)
+    except MissingColumnsError as error:
+        lacking = error.names
+    except UnreadableFileError:
+        return False
+    return not mapping.decoder and len(lacking) > len(needed) / 2
+
+
+def ends_mid_line(path: File) -> bool:
     """Whether a plain text file lacks its last line break, as one that is still being written does."""
-    if path.is_dir() or path.suffix.lower() not in _DELIMITED + _JSON_LINES:
+    if isinstance(path, Member) or path.is_dir() or path.suffix.lower() not in ("", *DELIMITED, *JSON_LINES):
         return False
     with path.open("rb") as file:
         file.seek(max(path.stat().st_size - 4, 0))
@@ -59,33 +95,32 @@ def ends_mid_line(path: Path) -> bool:
 
 
 def record_files(folder: Path, sources: Sequence[Source]) -> list[Path]:
-    return sorted(path for path in folder.iterdir() if _is_record(path.name, sources))
+    return sorted(path for path in folder.iterdir() if is_record(path.name, sources))
 
 
-def _blocks(folder: Path, name: str, mapping: Mapping) -> Iterator[pl.DataFrame]:
-    path, sources = folder / name, mapping.sources_of(name)
-    needed = list(dict.fromkeys(column for source in sources for column in needed_columns(source)))
-    suffix = PurePosixPath(name.lower().removesuffix(".gz")).suffix
+def _needed(sources: Sequence[Source]) -> list[str]:
+    return list(dict.fromkeys(column for source in sources for column in needed_columns(source)))
+
+
+def _blocks(path: File, name: str, mapping: Mapping) -> Iterator[pl.DataFrame]:
+    sources = mapping.sources_of(name)
+    needed, suffix = _needed(sources), PurePosixPath(uncompressed(path.name.lower())).suffix
     if mapping.decoder:
         # The module of that name has a function `tables`, which yields blocks of rows, each with its table's name.
         tables = importlib.import_module(f".{mapping.decoder}", __package__).tables(path)
         return _renumbered(rows.with_columns(pl.lit(table).alias(TABLE)) for table, rows in tables if rows.height)
-    if is_bundle(name):
+    if is_bundle(name) and not isinstance(path, Member):
         return _renumbered(_records(path, sources, needed, mapping.encoding))
-    if suffix in _PARQUET:
+    if suffix in PARQUET:
         return _renumbered(_parquet(path, needed))
-    if suffix in _JSON_LINES:
+    if suffix in JSON_LINES:
         return _renumbered(_json_lines(path, needed, mapping.encoding))
-    if suffix in _DELIMITED:
+    if suffix in ("", *DELIMITED):
         how = {"ends_mid_line": ends_mid_line(path), "bare_tabs": any(source.bare_tabs for source in sources)}
-        return read_delimited(lambda: open_bytes(path), needed, mapping.encoding, **how)
-    raise UnreadableFileError(f"A {suffix} file cannot be read. Save it as CSV, JSON Lines or Parquet.")
-
-
-@contextmanager
-def open_bytes(path: Path) -> Iterator[IO[bytes]]:
-    with path.open("rb") as file:
-        yield cast(IO[bytes], gzip.GzipFile(fileobj=file)) if path.suffix.lower() == ".gz" else file
+        return read_delimited(lambda: open_bytes(path), needed, "utf-8" if is_sheet(name) else mapping.encoding, **how)
+    raise UnreadableFileError(
+        f"A {suffix} file cannot be read. Save it as CSV, JSON Lines, Parquet or Excel, or pack it as zip or tar."
+    )
 
 
 def _renumbered(blocks: Iterator[pl.DataFrame]) -> Iterator[pl.DataFrame]:
@@ -106,7 +141,7 @@ def without_blank_rows(block: pl.DataFrame) -> pl.DataFrame:
     return block.filter(~pl.all_horizontal(map(blank, [first, *others])))
 
 
-def _parquet(path: Path, needed: Sequence[str]) -> Iterator[pl.DataFrame]:
+def _parquet(path: File, needed: Sequence[str]) -> Iterator[pl.DataFrame]:
     with open_bytes(path) as stream:
         file = pq.ParquetFile(stream, coerce_int96_timestamp_unit="us")
         if absent := missing_columns(file.schema_arrow.names, needed):
@@ -115,11 +150,8 @@ def _parquet(path: Path, needed: Sequence[str]) -> Iterator[pl.DataFrame]:
             yield pl.DataFrame(batch)
 
 
-def _json_lines(path: Path, needed: Sequence[str], encoding: str | None) -> Iterator[pl.DataFrame]:
-    with open_bytes(path) as stream:
-        encoding = encoding or json.detect_encoding(stream.read(4))
-        stream.seek(0)
-        text = io.TextIOWrapper(stream, encoding)
+def _json_lines(path: File, needed: Sequence[str], encoding: str | None) -> Iterator[pl.DataFrame]:
+    with open_text(path, encoding) as text:
         while lines := text.readlines(BLOCK_BYTES):
             # Python's own JSON writer puts NaN, which is not JSON, for an empty number.
             content = re.sub(r'((?<!\\)": ?)NaN', r"\1null", "".join(line for line in lines if not line.isspace()))
@@ -135,21 +167,25 @@ def _json_lines(path: Path, needed: Sequence[str], encoding: str | None) -> Iter
             yield block.with_columns(pl.lit(None, pl.String).alias(c) for c in missing_columns(block.columns, needed))
 
 
-def _is_record(name: str, sources: Sequence[Source]) -> bool:
+def is_record(name: str, sources: Sequence[Source]) -> bool:
     return not PurePosixPath(name).name.startswith(".") and any(source.matches(name) for source in sources)
 
 
 def _members(path: Path, sources: Sequence[Source]) -> Iterator[tuple[str, bytes]]:
     if path.is_dir():
-        yield from ((file.name, file.read_bytes()) for file in record_files(path, sources))
-    elif path.suffix.lower() == ".zip":
-        with path.open("rb") as stream, zipfile.ZipFile(stream) as archive:
-            yield from ((name, archive.read(name)) for name in archive.namelist() if _is_record(name, sources))
-    else:
-        with path.open("rb") as stream, tarfile.open(fileobj=stream) as archive:
-            for member in archive:
-                if member.isfile() and _is_record(member.name, sources) and (file := archive.extractfile(member)):
-                    yield member.name, file.read()
+        return ((file.name, _whole_record(file.open("rb"))) for file in record_files(path, sources))
+    names = [name for name in contents(path.parent, path.name) if is_record(name, sources)]
+    return zip(names, map(_whole_record, streams_in(path, names)), strict=True)
+
+
+def _whole_record(stream: IO[bytes]) -> bytes:
+    with stream:
+        # Asking for all that is allowed at once would set that much memory aside for each of many small records.
+        content = stream.read(1 << 16)
+        content += stream.read(LINE_MEGABYTES * 10**6) if len(content) == 1 << 16 else b""
+    if len(content) > LINE_MEGABYTES * 1e6:
+        raise UnreadableFileError(f"A record is over the limit of {LINE_MEGABYTES} MB. Take it out.")
+    return content
 
 
 def _records(path: Path, sources: Sequence[Source], needed: list[str], encoding: str | None) -> Iterator[pl.DataFrame]:

@@ -16,6 +16,7 @@ import pyarrow.csv as arrow_csv
 
 from ...schemas.concepts import name_key
 from ...schemas.errors import UnreadableFileError
+from .streams import with_line_limit
 
 LINE = "_line"
 EXTRA = "_extra_fields"
@@ -24,6 +25,7 @@ BLOCK_BYTES = 32 << 20
 _SEPARATORS = ",;\t|"
 _HEAD_BYTES = 1 << 18
 _HEAD_LINES = 100
+_HEADER_CHARACTERS = 100_000
 _OPEN_QUOTE = 'A quotation mark (") is opened and not closed, so the rows cannot be told apart. Fix the file.'
 
 
@@ -51,7 +53,7 @@ def read_delimited(
     ragged: dict[int, str] = {}
     count = 0
     with opener() as stream:
-        for block in _blocks(stream, header, ragged):
+        for block in _blocks(with_line_limit(stream), header, ragged):
             yield _numbered(_without_swallowed_rows(block, header), count, sorted(ragged))
             count += block.height
     if ragged:
@@ -69,11 +71,18 @@ def find_header(head: bytes, needed: Sequence[str], encoding: str | None) -> Hea
     lacking = list(needed)
     for number, line in enumerate(lines, start=1):
         for separator in _SEPARATORS:
-            names = next(csv.reader([line[:100_000].replace("\0", "")], delimiter=separator, skipinitialspace=True))
+            names = next(
+                csv.reader([line[:_HEADER_CHARACTERS].replace("\0", "")], delimiter=separator, skipinitialspace=True)
+            )
             absent = missing_columns(names, needed)
             if not absent:
                 return Header(distinct_names(names), separator, number, encoding)
             lacking = min(lacking, absent, key=len)
+    if len(lines[0]) > _HEADER_CHARACTERS:
+        raise UnreadableFileError(
+            f"The first line is over the limit of {_HEADER_CHARACTERS:,} characters. Send the file with a line for "
+            "each row."
+        )
     raise lacks_columns(lacking)
 
 

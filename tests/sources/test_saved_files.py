@@ -1,9 +1,12 @@
 """A file as people really save it gives the same rows as a clean one, or a message that names the cause."""
 
+import bz2
 import gzip
 import io
+import lzma
 
 import polars as pl
+import pyarrow as pa
 import pytest
 from lakes import write
 from specs import STAY, at, tables_of
@@ -40,6 +43,9 @@ SAVED = {
     "short rows": ("events.csv", CLEAN.replace(",\n", "\n").encode()),
     "no last line break": ("events.csv", CLEAN.strip().encode()),
     "gzip, nested": ("2024/03/events-1.csv.gz", gzip.compress(CLEAN.encode())),
+    "bzip2": ("events.csv.bz2", bz2.compress(CLEAN.encode())),
+    "xz": ("events.csv.xz", lzma.compress(CLEAN.encode())),
+    "zstd": ("events.jsonl.zst", pa.compress(FRAME.write_ndjson().encode(), "zstd", asbytes=True)),
     "json lines": ("events.jsonl", FRAME.write_ndjson().replace('"80"', "80").replace(":null", ": NaN").encode()),
     "parquet": ("events.parquet", parquet(FRAME.with_columns(pl.col("time").str.to_datetime(time_unit="ns")))),
 }
@@ -58,14 +64,16 @@ REFUSED = {
         CLEAN.replace('"', "").replace(", low", "").replace("°", '"').encode(),
         "quotation",
     ),
-    "excel": ("events.xlsx", b"PK", "Save it as CSV"),
+    "7-zip": ("events.7z", b"7z", "Save it as CSV"),
+    "cut zstd": ("events.csv.zst", pa.compress(CLEAN.encode(), "zstd", asbytes=True)[:-9], "cut off"),
+    "no bzip2": ("events.csv.bz2", CLEAN.encode(), "damaged"),
 }
 
 
 def load(folder, name, content, **options):
     write(folder, "encounters.csv", STAY)
     write(folder, name, "").write_bytes(content)
-    return tables_of(folder, **options)
+    return tables_of(folder, timezone="UTC", **options)
 
 
 def rows(loaded):

@@ -1,23 +1,23 @@
 """The resources in a file of NDJSON or in a Bundle, each as one line of JSON."""
 
-import io
 import json
 import re
 from collections.abc import Iterator
-from pathlib import Path
 from typing import Any
 
 import polars as pl
 
 from ....schemas.errors import UnreadableFileError
-from ..decode import open_bytes
 from ..delimited import BLOCK_BYTES
+from ..streams import File, open_text
 
 _NOT_JSON = "The file is cut off, or is neither a FHIR Bundle nor NDJSON, which has one whole resource on each line."
+# A Bundle is parsed whole, which takes several times its size in memory.
+_BUNDLE_MEGABYTES = 256
 _TYPE = r'"resourceType"\s*:\s*"([^"]*)"'
 
 
-def resources_by_type(path: Path) -> Iterator[tuple[str, pl.Series]]:
+def resources_by_type(path: File) -> Iterator[tuple[str, pl.Series]]:
     """Blocks of resources of one type. A Bundle's request to delete something is given the type `Deletion`."""
     for lines in _blocks(path):
         # Most lines are one plain resource, and need no parsing in Python.
@@ -32,14 +32,17 @@ def resources_by_type(path: Path) -> Iterator[tuple[str, pl.Series]]:
             yield str(kind), group["line"]
 
 
-def _blocks(path: Path) -> Iterator[pl.Series]:
-    with open_bytes(path) as stream:
-        encoding = json.detect_encoding(stream.read(4))
-        stream.seek(0)
-        text = io.TextIOWrapper(stream, encoding)
+def _blocks(path: File) -> Iterator[pl.Series]:
+    with open_text(path, None, _BUNDLE_MEGABYTES) as text:
         first = next((line for line in iter(text.readline, "") if not line.isspace()), "")
         if first and not _is_object(first):
-            yield pl.Series(list(_opened(_parsed(first + text.read()))), dtype=pl.String)
+            rest = text.read(_BUNDLE_MEGABYTES * 10**6)
+            if text.read(1):
+                raise UnreadableFileError(
+                    f"The file is no NDJSON, and is over a Bundle's limit of {_BUNDLE_MEGABYTES} MB. Send it as "
+                    "NDJSON, or as several Bundles."
+                )
+            yield pl.Series(list(_opened(_parsed(first + rest))), dtype=pl.String)
             return
         block = [first, *text.readlines(BLOCK_BYTES)]
         while block:
