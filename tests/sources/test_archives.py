@@ -4,7 +4,6 @@ import gzip
 import io
 import json
 import tarfile
-import tracemalloc
 import zipfile
 from datetime import date, datetime
 
@@ -170,15 +169,12 @@ def test_cells_keep_their_digits_and_what_excel_rounded_looks_it(tmp_path):
         ("fhir", "Patient.ndjson.gz", b'{"resourceType": "Patient"}\n{"id": "', "256 MB"),
     ],
 )
-def test_a_line_of_a_gigabyte_is_refused_in_bounded_memory(tmp_path, format, name, start, limit):
-    (tmp_path / name).write_bytes(gzip.compress(start) + gzip.compress(b"x" * 10**7) * 100)
-    tracemalloc.start()
-    try:
-        with pytest.raises(UnreadableFileError, match=f"limit of {limit}"):
-            blocks_of(tmp_path, format=format, timezone="UTC")
-        assert tracemalloc.get_traced_memory()[1] < 400e6
-    finally:
-        tracemalloc.stop()
+def test_a_line_of_a_gigabyte_is_refused_long_before_its_end(tmp_path, format, name, start, limit):
+    # A reader that went on would meet the damage, and name that.
+    part = gzip.compress(b"x" * 10**7)
+    (tmp_path / name).write_bytes(gzip.compress(start) + part * 30 + b"damage" + part * 70)
+    with pytest.raises(UnreadableFileError, match=f"limit of {limit}"):
+        blocks_of(tmp_path, format=format, timezone="UTC")
 
 
 @pytest.mark.parametrize("indent", [None, 2])
