@@ -7,7 +7,7 @@ import pytest
 from lakes import backfill, contents, read, write
 from specs import at
 
-from lungcast.jobs.load import parts
+from lungcast.jobs.load import storing
 from lungcast.jobs.load.discovery import Sighting
 from lungcast.jobs.load.overrule import release, withdraw
 from lungcast.jobs.load.site import locked_site
@@ -97,8 +97,8 @@ def test_a_value_that_was_cut_short_goes_when_its_file_is_completed(loaded, fold
 
 def test_a_file_that_changes_while_it_is_read_is_left_for_later(loaded, folder):
     with running(loaded, "test") as run, locked_site(run, "north") as site:
-        intake = parts.Intake(folder, site.store, site.mapping, frozenset(), 1e9, None)
-    assert parts.take_in(intake, (Sighting("events.csv", 1, "as it was before"), None)) is None
+        intake = storing.Intake(folder, site.store, site.mapping, frozenset(), 1e9, None)
+    assert storing.take_in(intake, (Sighting("events.csv", 1, "as it was before"), None)) is None
 
 
 def test_a_changed_mapping_and_zone_replay_the_stored_rows_without_the_files(loaded, folder):
