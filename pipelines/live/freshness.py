@@ -6,15 +6,13 @@ from datetime import datetime, timedelta
 import polars as pl
 
 from ...schemas.concepts import MEASUREMENTS
-from ..bins.hourly import CARRY_HOURS
 from ..tasks.events import USABLE
 from .reliance import ROUTINE, Reliance
 from .stays import FURTHEST_AHEAD
 
 _KEY = ["encounter_id", "time"]
-# These stop when a line or a therapy does. Once the bins have let the last value go, their absence is less alarming.
-_WHILE_TREATED = ("fio2", "peep", "o2_flow", "etco2", "cvp", "urine")
-_ENDED_WEIGHT = 1 / 3
+# These are charted when they change, or stop with a line or a therapy, so a gap in them says less about the feed.
+_WHILE_TREATED = dict.fromkeys(["fio2", "peep", "o2_flow", "etco2", "cvp", "urine"], 1 / 3)
 _SKEW = timedelta(minutes=10)  # No clock is exact.
 
 
@@ -31,13 +29,13 @@ def with_freshness(scores: pl.DataFrame, events: pl.LazyFrame, reliance: Relianc
     """
     if not reliance:
         return with_latest_of(scores, events)
-    weights = pl.DataFrame({"concept": list(reliance), "weight": list(reliance.values())})
+    counted = [weight * _WHILE_TREATED.get(name, 1.0) for name, weight in reliance.items()]
+    weights = pl.DataFrame({"concept": list(reliance), "weight": counted})
     rows = scores.select(_KEY).unique().join(weights, how="cross")
     rows = rows.join(_latest(scores, events, list(reliance)), on=[*_KEY, "concept"], how="left")
     concept, taken, weight = pl.col("concept"), pl.col("taken"), pl.col("weight")
-    ended = concept.is_in(_WHILE_TREATED) & (pl.col("time") - taken > timedelta(hours=CARRY_HOURS + 1))
-    share = pl.when(ended).then(_ENDED_WEIGHT).otherwise(taken.is_not_null() | concept.is_in(ROUTINE))
-    rows = rows.with_columns(weight * share).sort("taken", "concept", descending=[True, False], nulls_last=True)
+    rows = rows.with_columns(weight * (taken.is_not_null() | concept.is_in(ROUTINE)))
+    rows = rows.sort("taken", "concept", descending=[True, False], nulls_last=True)
     since = taken.filter(weight.cum_sum() > weight.sum() / 2).first()
     oldest = concept.filter((taken <= since).fill_null(taken.is_null())).sort().str.join(", ")
     found = rows.group_by(_KEY).agg(measured_time=since, oldest_inputs=oldest)

@@ -69,7 +69,7 @@ class Probes:
         """From each patient's probability. Where none moves, the concepts that reach the `inputs` weigh the same."""
         odds = logit(scores.clip(1e-9, 1 - 1e-9))
         moves = self._by_concept(np.abs(odds[1:] - odds[0]).round(5))
-        read = self._by_concept((~np.isclose(inputs[1:], inputs[0], equal_nan=True)).any(axis=1))
+        read = self._by_concept(np.sum(~np.isclose(inputs[1:], inputs[0], equal_nan=True), axis=1))
         return _deciding(moves or dict.fromkeys(read, 1.0))
 
     @property

@@ -67,4 +67,4 @@ def counts_from_an_epoch(header: Header, numbers: pl.Series, today: date) -> boo
 
 
 def _share(holds: pl.Series) -> float:
-    return holds.sum() / max(len(holds), 1)
+    return int(holds.sum()) / max(len(holds), 1)

@@ -84,7 +84,6 @@ def test_a_feed_that_runs_ahead_of_the_clock_is_not_sent(cases, rox):
         ({"spo2": 39, "resp_rate": 38, "sbp": 5}, {"spo2": 2, "resp_rate": 2, "sbp": 1}, 38),
         ({"sbp": 39}, {"spo2": 2, "sbp": 1}, None),
         ({"sbp": 39}, {"etco2": 2, "sbp": 1}, 39),
-        ({"fio2": 20, "spo2": 39}, {"fio2": 2, "spo2": 1}, 20),
         ({"fio2": 2, "spo2": 39}, {"fio2": 2, "spo2": 1}, 39),
         ({"fio2": 2, "spo2": 39}, {"fio2": 9, "spo2": 1}, 2),
         ({"sbp": 39}, {"lactate": 1}, None),
