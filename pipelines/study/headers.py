@@ -51,7 +51,7 @@ class Header:
     @property
     def identifier(self) -> bool:
         joined = self._is(rf"\w*({_RECORD}|{_PLACE}|patient|subject)({_ID}|{_NUMBER})")
-        numbered = self._ends(rf"{_NUMBER}|\w+号") and not self._names_a_quantity and not self._has(_SHARED)
+        numbered = self._ends(rf"{_NUMBER}|\w+号") and not (self._names_a_quantity or self._has(f"code|{_SHARED}"))
         return self.person or joined or numbered or self._has(_ID)
 
     @property

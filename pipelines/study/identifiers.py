@@ -19,10 +19,10 @@ from .outcome import says_unknown
 IDENTIFIER, DATES = "it is an identifier", "it holds dates or times"
 
 # A value with more rows than this on average is a patient's only if its name or the other columns say so.
-_USUAL_ROWS = 10
+_USUAL_ROWS = 4
 _FEWEST_PATIENTS = 6
 _FEWEST_PAIRS = 10
-_ALIKE = 0.8  # Cohen's kappa.
+_ALIKE, _SAME = 0.8, 0.98  # Cohen's kappa.
 _DIAGNOSIS = r"^[A-Za-z]\d\d(\.?\d{1,2})?$"
 
 
@@ -80,18 +80,26 @@ class Column:
             return self.different > FEW or self.rows_alike
         if self.different <= FEW or not self.repeats:
             return False
-        if header.shared:
-            return header.place and header.identifier and self.rows_alike and self._kappa(self.outcome) >= _ALIKE
+        if header.shared or header.quantity:
+            return self._belies_its_name
         few_rows = len(self.text) <= _USUAL_ROWS * self.different
         if header.identifier:
             return few_rows or self.rows_alike
         if not self._digits:
             return (few_rows and self._serial_codes) or (self.cells.kind(self.name) == "category" and self.rows_alike)
-        if header.quantity:
-            return False
         if self._may_be_dates and self._kappa(self.outcome) < _ALIKE:
             return False
         return (few_rows and (self._long_codes or self._numbers_in_turn)) or (self._arbitrary and self.rows_alike)
+
+    @property
+    def _belies_its_name(self) -> bool:
+        """Whether the values look like labels, and their rows never differ in the outcome and something else."""
+        if self._digits:
+            counted = self.different > 100 and self._steps_of_one >= 0.9
+            labels = counted or (not self.header.quantity and self._arbitrary)
+        else:
+            labels = self._serial_codes
+        return labels and self._kappa(self.outcome) >= _SAME and self._agreeing(_SAME) >= 2
 
     @property
     def _may_be_dates(self) -> bool:
@@ -175,8 +183,10 @@ class Column:
         """Whether rows that share a value agree in the outcome or in two other columns, as one patient's rows do."""
         if len(self._pairs[0]) < _FEWEST_PAIRS:
             return False
-        others = (name for name in self.cells.numbers if name != self.name)
-        return self._kappa(self.outcome) >= _ALIKE or sum(self._kappa(name) >= _ALIKE for name in others) >= 2
+        return self._kappa(self.outcome) >= _ALIKE or self._agreeing(_ALIKE) >= 2
+
+    def _agreeing(self, kappa: float) -> int:
+        return sum(self._kappa(name) >= kappa for name in self.cells.numbers if name != self.name)
 
     @cached_property
     def _pairs(self) -> tuple[pl.Series, pl.Series]:
@@ -210,6 +220,8 @@ def patient_columns(columns: Sequence[Column], kept: Collection[str], external: 
     """
     found = [one for one in columns if one.header.person or (one.name not in kept and (one.repeats or external))]
     found = [one for one in found if one.names_patients]
+    if any(one.header.person for one in found):
+        found = [one for one in found if one.header.person or one.header.record or one.rows_alike]
     chosen: list[Column] = []
     for column in sorted(found, key=lambda one: (not one.header.person, not one.rows_alike, -one.different)):
         # Numbers that start again for each patient, as those of visits do, would join everybody.

@@ -110,6 +110,14 @@ def test_an_identifier_that_never_repeats_is_no_input(cohort_of, form):
     assert cohort_of(table).candidates == ["age", "sex", "weight"]
 
 
+@pytest.mark.parametrize(
+    ("name", "form"), [("person_source_value", "coded"), ("clinic number", "long"), ("lab_no", "counted")]
+)
+def test_the_rows_overrule_a_misleading_name(cohort_of, name, form):
+    table = visits(people().with_columns(pl.Series(name, IDS[form])))
+    assert same_partition(cohort_of(table.drop("truth")), table["truth"])
+
+
 def test_several_identifiers_are_joined_but_not_one_that_counts_visits(cohort_of):
     table = visits(people(), most=30).with_columns(visit_id=pl.int_range(pl.len()).over("truth"))
     # Each patient changed their number once, during an admission that has rows under both.
@@ -139,6 +147,7 @@ def test_what_patients_merely_share_is_an_input_and_groups_nothing(cohort_of, re
         "hospital": draw.choice([f"H{number:02}" for number in range(40)], PATIENTS),
         "icd10": draw.choice(codes, PATIENTS),
         "v2": draw.choice(codes, PATIENTS),
+        "reason_code": draw.integers(100, 170, PATIENTS),
         "v3": draw.integers(20, 90, PATIENTS),
         "v4": draw.lognormal(10, 0.8, PATIENTS).round(),
         "v5": draw.integers(40, 46, PATIENTS) * 1000,
@@ -153,10 +162,11 @@ def test_what_patients_merely_share_is_an_input_and_groups_nothing(cohort_of, re
         "bp": [f"{high}/80" for high in draw.integers(100, 160, PATIENTS)],
     }
     table = people().with_columns(pl.DataFrame(shared), hospital_id=draw.integers(1, 40, PATIENTS))
+    table = table.with_columns(operator_id=draw.integers(1, 70, PATIENTS))
     table = visits(table) if repeated else table
     cohort = cohort_of(table.rename({"truth": "patient"}))
     assert same_partition(cohort, table["truth"])
-    assert set(table.columns) - set(cohort.candidates) == {"truth", "ards", "hospital_id"}
+    assert set(table.columns) - set(cohort.candidates) == {"truth", "ards", "hospital_id", "operator_id"}
 
 
 def test_no_date_is_an_input(cohort_of):
