@@ -16,7 +16,9 @@ __all__ = ["LungcastError", "Reader", "open_lake"]
 
 def open_lake(location: str | Path | None = None, *, as_of: str | None = None) -> "Reader":
     """Open a folder or URL; by default $LUNGCAST_LAKE, else ./lake. `as_of` is a run's id, or an ISO date or time."""
-    return Reader(snapshot_as_of(Lake.at(location or os.environ.get("LUNGCAST_LAKE", "lake")), as_of))
+    lake = Lake.at(location or os.environ.get("LUNGCAST_LAKE", "lake"))
+    with plain_errors(lake):
+        return Reader(snapshot_as_of(lake, as_of))
 
 
 @dataclass(frozen=True, repr=False)
@@ -30,12 +32,12 @@ class Reader:
 
     def sql(self, text: str, *parameters: object) -> pl.DataFrame:
         """Run one query on the tables and views. Each ? in it stands for one of the parameters."""
-        with plain_errors():
+        with plain_errors(self._snapshot.lake):
             return query(self._snapshot, text, parameters).pl()
 
     def table(self, name: str) -> pl.LazyFrame:
         """A table, of which only the rows and columns that you `collect` are read."""
         if name not in TABLES:
             raise LungcastError(f"There is no table {name!r}. Choose from: {', '.join(sorted(TABLES))}.")
-        with plain_errors():
+        with plain_errors(self._snapshot.lake):
             return self._snapshot.scan(TABLES[name])

@@ -1,19 +1,22 @@
-"""Kill loads at random moments, fill the disk and race two writers; then compare with a lake that was left in peace.
+"""Kill loads and migrations, fill the disk and race two writers; then compare with a lake that was left in peace.
 
-python benchmarks/faults.py [--kills 50] [--seed 0]
+python benchmarks/faults.py [--kills 50] [--migrations 10] [--seed 0]
 
 The full disk is a small tmpfs, so that part needs Linux and the right to mount one.
 """
 
 import argparse
+import json
 import os
 import random
 import shutil
 import signal
 import subprocess
+import sys
 import tempfile
 import time
 from collections import Counter
+from collections.abc import Iterable
 from pathlib import Path
 
 import polars as pl
@@ -21,12 +24,14 @@ from deltalake import DeltaTable
 from polars.testing import assert_frame_equal
 from timing import LUNGCAST
 
-from lungcast.jobs.lake.store import Lake
+from lungcast.jobs.lake.store import FORMAT_VERSION, Lake
 from lungcast.jobs.simulate import simulate
 from lungcast.schemas.tables import TABLES
 
 COMPARED = ("encounters", "events", "rejected_events", "bins_20min", "bins_hourly", "labels", "source_files")
 PROVENANCE = ("shard", "state", "run_id", "loaded_time", "changed_time")
+# These record how the runs went.
+HISTORY = ("runs", "data_quality")
 DELIVERIES = 3
 KILLS_PER_DELIVERY = 6
 
@@ -44,7 +49,7 @@ class Trial:
         shutil.copytree(self.deliveries[number], self.site, dirs_exist_ok=True)
 
     def start(self, backfill: bool) -> subprocess.Popen[str]:
-        arguments = ["backfill", "north", str(self.site)] if backfill else ["nightly"]
+        arguments = ["backfill", "north", str(self.site), "--timezone", "UTC"] if backfill else ["nightly"]
         command = [*LUNGCAST, *arguments, "--lake", str(self.lake)]
         pipes = {"stdout": subprocess.DEVNULL, "stderr": subprocess.PIPE}
         return subprocess.Popen(command, text=True, start_new_session=True, **pipes)
@@ -52,11 +57,27 @@ class Trial:
     def finish(self, backfill: bool) -> None:
         expect_success(self.start(backfill))
 
-    def tables(self) -> dict[str, pl.DataFrame]:
+    def tables(self, names: Iterable[str] = COMPARED) -> dict[str, pl.DataFrame]:
         snapshot = Lake.at(self.lake).snapshot()
         # Another Delta reader sees each table's latest version, which must be the one in the snapshot.
         assert {name: DeltaTable(self.lake / "tables" / name).version() for name in TABLES} == snapshot.versions
-        return {name: snapshot.read(TABLES[name]).drop(PROVENANCE, strict=False).sort(pl.all()) for name in COMPARED}
+        return {name: snapshot.read(TABLES[name]).drop(PROVENANCE, strict=False).sort(pl.all()) for name in names}
+
+
+class Released(Trial):
+    """The lake of format 1 that the tests keep, with its models and live records."""
+
+    def __init__(self, root: Path) -> None:
+        sys.path.append(str(Path(__file__).parents[1] / "tests"))
+        from kept_lakes import ARCHIVES, unpack
+
+        self.lake = unpack(ARCHIVES[0], Path(tempfile.mkdtemp(dir=root))).root
+
+    def stage(self) -> str:
+        snapshot = json.loads((self.lake / "snapshot.json").read_text())
+        if snapshot["format"] < FORMAT_VERSION:
+            return "before a migration"
+        return "in the night after a migration" if snapshot["contracts"] else "inside a migration"
 
 
 def expect_success(process: subprocess.Popen[str]) -> None:
@@ -65,7 +86,7 @@ def expect_success(process: subprocess.Popen[str]) -> None:
 
 
 def expect_same(trial: Trial, reference: dict[str, pl.DataFrame]) -> None:
-    for name, rows in trial.tables().items():
+    for name, rows in trial.tables(reference).items():
         assert_frame_equal(rows, reference[name])
 
 
@@ -118,6 +139,41 @@ def kills(root: Path, deliveries: list[Path], reference: dict[str, pl.DataFrame]
         print(f"  {count:3} of {command} {moment}")
 
 
+def kill_migration(trial: Released, chance: random.Random, seconds: float) -> str | None:
+    """Kill a night within so many seconds of its first commit lock. Return when that was, or None if it finished."""
+    lock = trial.lake / "locks" / "commit"
+    lock.unlink(missing_ok=True)
+    process = trial.start(backfill=False)
+    while process.poll() is None and not lock.exists():
+        time.sleep(0.001)
+    time.sleep(chance.uniform(0, seconds))
+    if process.poll() is not None:
+        expect_success(process)
+        return None
+    chance.choice([os.kill, os.killpg])(process.pid, signal.SIGKILL)
+    process.wait()
+    return trial.stage()
+
+
+def migrations(root: Path, wanted: int, seed: int) -> None:
+    chance, done, undisturbed = random.Random(seed), Counter[str](), Released(root)
+    undisturbed.finish(backfill=False)
+    reference = undisturbed.tables(name for name in TABLES if name not in HISTORY)
+    while done["inside a migration"] < wanted:
+        trial = Released(root)
+        for _ in range(KILLS_PER_DELIVERY):
+            migrated = trial.stage() == "in the night after a migration"
+            if (moment := kill_migration(trial, chance, 10 if migrated else 0.3)) is None:
+                break
+            done[moment] += 1
+            assert Lake.at(trial.lake).snapshot().read(TABLES["encounters"]).height == reference["encounters"].height
+            if migrated:
+                break
+        trial.finish(backfill=False)
+        expect_same(trial, reference)
+        print(f"Kills so far: {dict(done)}, and the tables are equal", flush=True)
+
+
 def full_disk(root: Path, deliveries: list[Path], reference: dict[str, pl.DataFrame]) -> None:
     disk = root / "disk"
     disk.mkdir()
@@ -152,10 +208,12 @@ def two_writers(root: Path, deliveries: list[Path], reference: dict[str, pl.Data
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--kills", type=int, default=50)
+    parser.add_argument("--migrations", type=int, default=10, help="kills inside a migration")
     parser.add_argument("--seed", type=int, default=0)
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
         root = Path(scratch)
+        migrations(root, options.migrations, options.seed)
         deliveries = make_deliveries(root)
         undisturbed = Trial(root / "undisturbed", deliveries)
         for number in range(DELIVERIES):

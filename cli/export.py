@@ -13,10 +13,12 @@ from .shared import lake_option
 def export(lake: str, folder: str, sites: tuple[str, ...]) -> None:
     """Write encounters and events as MEDS, for other tools. DIR is a new folder."""
     from ..jobs.export import export_meds
+    from ..jobs.lake.inspection import naming_damage
     from ..jobs.lake.store import Lake
     from ..schemas.locations import place
 
-    subjects, rows = export_meds(Lake.at(lake).snapshot(), place(folder), sites)
+    with naming_damage(store := Lake.at(lake)):
+        subjects, rows = export_meds(store.snapshot(), place(folder), sites)
     click.echo(f"Wrote {rows:,} rows of {subjects:,} patients to {folder}. `forget` does not reach this copy.")
 
 

@@ -19,10 +19,12 @@ from .shared import lake_option, print_table, printable
 @lake_option
 def report(lake: str, out: str | None, figures: str | None, patients: bool, min_count: int) -> None:
     """Write one HTML file on what needs attention, data quality and every study, and print its path."""
+    from ..jobs.lake.inspection import naming_damage
     from ..jobs.lake.store import Lake
     from ..jobs.report.writing import write_report
 
-    click.echo(write_report(Lake.at(lake), out, figures, min_count, patients))
+    with naming_damage(store := Lake.at(lake)):
+        click.echo(write_report(store, out, figures, min_count, patients))
 
 
 @click.command()
@@ -32,11 +34,13 @@ def report(lake: str, out: str | None, figures: str | None, patients: bool, min_
 @lake_option
 def explain(lake: str, site: str, encounter: str, out: str | None) -> None:
     """Show one stay's measurements, scores, alerts and main reasons on a timeline."""
+    from ..jobs.lake.inspection import naming_damage
     from ..jobs.lake.store import Lake
     from ..jobs.report.stay import read_stay
     from ..pipelines.report.stay import measurements, reasons, timeline
 
-    stay = read_stay(Lake.at(lake), site, encounter)
+    with naming_damage(store := Lake.at(lake)):
+        stay = read_stay(store, site, encounter)
     if out:
         from ..jobs.report.writing import write_page
         from ..pipelines.report.stay_page import stay_page

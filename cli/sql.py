@@ -42,7 +42,7 @@ def sql(lake: str, query: str | None, format: str, as_of: str | None) -> None:
         snapshot_as_of(store, as_of)
         _shell(answer)
     else:
-        with plain_errors():
+        with plain_errors(store):
             statements = duckdb.extract_statements(sys.stdin.buffer.read().decode("utf-8-sig"))
         for statement in statements:
             answer(statement.query)
@@ -51,8 +51,11 @@ def sql(lake: str, query: str | None, format: str, as_of: str | None) -> None:
 def _answer(lake: "Lake", as_of: str | None, format: str, text: str) -> None:
     from ..jobs.query import plain_errors, query, snapshot_as_of
 
-    with plain_errors():
+    with plain_errors(lake):
         result = query(snapshot_as_of(lake, as_of), text)
+        if format == "table" and result.columns == ["explain_key", "explain_value"]:
+            click.echo("\n".join(printable(line) for _, plan in result.fetchall() for line in plan.splitlines()))
+            return
         {"table": _print_table, "csv": print_csv, "json": _print_json}[format](result.columns, iter(result.iter_rows()))
 
 

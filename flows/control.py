@@ -21,14 +21,14 @@ def monitor(lake: str, again: bool = False) -> list[str]:
 @engine.flow
 def promote(lake: str, task: str, site: str, version: int | None = None, reason: str | None = None) -> list[str]:
     with running(Lake.at(lake), f"promote {task}") as run:
-        engine.task(commands.promote)(run, task, site, version, reason)
+        engine.task(commands.promote, repeatable=False)(run, task, site, version, reason)
     return run.problems
 
 
 @engine.flow
 def rollback(lake: str, task: str, site: str, reason: str | None = None) -> list[str]:
     with running(Lake.at(lake), f"rollback {task}") as run:
-        engine.task(commands.roll_back)(run, task, site, reason)
+        engine.task(commands.roll_back, repeatable=False)(run, task, site, reason)
     return run.problems
 
 

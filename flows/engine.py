@@ -16,7 +16,7 @@ from platformdirs import user_cache_path
 
 from ..jobs import progress
 from ..jobs.running import shielded
-from ..schemas.errors import LungcastError
+from ..schemas.errors import RETRY_PAUSES, LungcastError, TransientError
 
 os.environ.update(PREFECT_SERVER_ANALYTICS_ENABLED="false", DO_NOT_TRACK="1")
 
@@ -50,9 +50,17 @@ def flow(function: Callable[Parameters, Result]) -> Callable[Parameters, Result]
     return cast(Any, prefect.flow(name=f"lungcast-{function.__name__}", persist_result=False)(function))
 
 
-def task(function: Callable[Parameters, Result]) -> Callable[Parameters, Result]:
-    """A task. Prefect stores the text of what it raises, so that is first cleared of patient data."""
-    return cast(Any, prefect.task(cache_policy=NO_CACHE, persist_result=False)(shielded()(function)))
+def task(function: Callable[Parameters, Result], *, repeatable: bool = True) -> Callable[Parameters, Result]:
+    """A task. Prefect stores the text of what it raises, so that is first cleared of patient data.
+
+    It is tried again after a transient error, unless doing it twice would differ from doing it once.
+    """
+    retries: dict[str, Any] = {
+        "retries": len(RETRY_PAUSES) * repeatable,
+        "retry_delay_seconds": list(RETRY_PAUSES),
+        "retry_condition_fn": lambda _task, _run, state: isinstance(state.data, TransientError),
+    }
+    return cast(Any, prefect.task(cache_policy=NO_CACHE, persist_result=False, **retries)(shielded()(function)))
 
 
 def launch(flow: Callable[Parameters, Result], *args: Parameters.args, **kwargs: Parameters.kwargs) -> Result:

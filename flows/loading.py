@@ -2,7 +2,7 @@
 
 from contextlib import suppress
 
-from ..jobs import forgetting, maintenance
+from ..jobs import forgetting, maintenance, repairing
 from ..jobs.control.watching import watch
 from ..jobs.lake.store import Lake
 from ..jobs.load import feed, loading, overrule
@@ -62,7 +62,7 @@ def rebuild(lake: str, tables: list[str]) -> list[str]:
 @flow
 def release(lake: str, site: str, file: str) -> list[str]:
     with running(Lake.at(lake), "release") as run:
-        task(overrule.release)(run, site, file)
+        task(overrule.release, repeatable=False)(run, site, file)
         task(score_changes)(run)
     return run.problems
 
@@ -70,7 +70,7 @@ def release(lake: str, site: str, file: str) -> list[str]:
 @flow
 def withdraw(lake: str, site: str, file: str) -> list[str]:
     with running(Lake.at(lake), "withdraw") as run:
-        task(overrule.withdraw)(run, site, file)
+        task(overrule.withdraw, repeatable=False)(run, site, file)
         task(score_changes)(run)
     return run.problems
 
@@ -86,4 +86,16 @@ def forget(lake: str, site: str, patient_digest: str) -> list[str]:
 def maintain(lake: str) -> list[str]:
     with running(Lake.at(lake), "maintain", alone=True) as run:
         task(maintenance.maintain)(run, run.settings.load.keep_versions_days)
+    return run.problems
+
+
+@flow
+def repair(lake: str, lose_rows: bool = False) -> list[str]:
+    # No run can start, or be recorded, until the snapshot, the journal and the logs are whole.
+    task(repairing.repair_bookkeeping)(Lake.at(lake))
+    with running(Lake.at(lake), "repair", alone=True) as run:
+        for site in task(repairing.repair_tables, repeatable=False)(run, lose_rows):
+            with noting_failure(run, site):
+                task(loading.catch_up)(run, site, [])
+        task(score_changes)(run)
     return run.problems

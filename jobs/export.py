@@ -14,6 +14,7 @@ from ..pipelines.meds import code_metadata, meds_rows, with_subjects
 from ..schemas.errors import LungcastError
 from ..schemas.tables.clinical import ENCOUNTERS, EVENTS
 from .lake.places import make_folder, replace_file
+from .lake.privacy import close_folder
 from .lake.store import Snapshot, scan_files
 
 _MEDS_VERSION = "0.4.1"
@@ -26,6 +27,9 @@ def export_meds(snapshot: Snapshot, folder: Path, sites: Sequence[str]) -> tuple
     if folder.exists() and (not folder.is_dir() or any(folder.glob("*"))):
         raise LungcastError(f"{folder} is not an empty folder. Name a new one.")
     make_folder(folder, 0o700)
+    close_folder(folder)
+    for name in ("data", "metadata"):
+        make_folder(folder / name, 0o700)
     files, codes, count = snapshot.files(EVENTS), [], 0
     for number, batch in enumerate(_batches(encounters, files)):
         paths = files.join(batch, on=["site", "shard"], how="semi")["path"].to_list()

@@ -8,12 +8,14 @@ from functools import partial
 from ..schemas.contract import Table
 from ..schemas.tables import TABLES
 from . import progress
+from .lake import journal
 from .lake.change import Change
 from .lake.files import DataFile, write_rows
 from .lake.locks import check_leases
 from .lake.places import remove_folder
 from .lake.run import Run
-from .lake.store import Partition, Snapshot
+from .lake.spares import prune_spares
+from .lake.store import Lake, Partition, Snapshot
 from .load.site import Store, source_files
 from .spark import run_tasks
 
@@ -23,15 +25,34 @@ _MOST_FILES = 16
 def maintain(run: Run, keep_days: int) -> None:
     with progress.step("compact and vacuum"):
         remove_folder(run.scratch.parent)
+        _remove_tensors(run)
         _compact(run)
-        for name in TABLES:
-            check_leases()
-            table = run.lake.delta(name)
-            table.vacuum(keep_days * 24, dry_run=False, enforce_retention_duration=False, full=True)
-            table.cleanup_metadata()
+        _vacuum(run.lake, keep_days)
+        prune_spares(run.lake.snapshot())
         for site in run.settings.sites:
             check_leases()
             Store.of(run.lake, site).sweep(source_files(run.lake.snapshot(), site).values())
+
+
+def _remove_tensors(run: Run) -> None:
+    """No training is running, so any tensors are those of one that was interrupted."""
+    # Without their manifest, what a kill leaves of them is not taken for whole.
+    for manifest in (run.lake.root / "tensors").glob("*/*/_manifest"):
+        manifest.unlink()
+    remove_folder(run.lake.root / "tensors")
+
+
+def _vacuum(lake: Lake, keep_days: int) -> None:
+    versions = {}
+    for name in TABLES:
+        check_leases()
+        table = lake.delta(name)
+        table.vacuum(keep_days * 24, dry_run=False, enforce_retention_duration=False, full=True)
+        table.cleanup_metadata()
+        versions[name] = table.version()
+    # A vacuum notes itself in the table's log. The snapshot follows, so that those entries get their spares too.
+    with journal.committing(lake):
+        journal.move_snapshot(lake, versions)
 
 
 def _compact(run: Run) -> None:

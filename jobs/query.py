@@ -15,11 +15,14 @@ from ..schemas.contract import Table
 from ..schemas.errors import LungcastError
 from ..schemas.tables import TABLES
 from ..schemas.views import VIEWS
+from .lake.inspection import naming_damage
 from .lake.places import file_system, on_disk
 from .lake.store import Lake, Snapshot
 
 _CATALOGUE = {"show", "tables", "information_schema", "duckdb_columns", "duckdb_tables", "duckdb_views"}
 _TYPES = {"text": "VARCHAR", "int": "BIGINT", "float": "DOUBLE", "bool": "BOOLEAN", "time": "TIMESTAMPTZ"}
+_EXPLAIN = re.compile(r"^explain\b\s*(analy[sz]e\b|\(\s*(analy[sz]e|format)\b[\w\s,]*\))?", re.IGNORECASE)
+_QUERY_FAULTS = (duckdb.ParserException, duckdb.BinderException, duckdb.CatalogException)
 _GONE = "That version of the lake is no longer kept. `load.keep_versions_days` says how long versions stay."
 
 
@@ -28,10 +31,9 @@ def query(source: Lake | Snapshot, sql: str, parameters: Sequence[object] = ()) 
     snapshot = source.snapshot() if isinstance(source, Lake) else source
     # Spilling would put patient rows in a temporary folder outside the lake.
     connection = duckdb.connect(config={"autoinstall_known_extensions": False, "temp_directory": ""})
-    statements = connection.extract_statements(sql)
-    if len(statements) != 1 or statements[0].type != duckdb.StatementType.SELECT:
+    if not _only_reads(connection, sql):
         raise LungcastError(
-            "Give one query, such as SELECT, DESCRIBE or SHOW TABLES. The lake cannot be changed with SQL."
+            "Give one query, such as SELECT, PIVOT, EXPLAIN or SHOW TABLES. The lake cannot be changed with SQL."
         )
     if not on_disk(snapshot.lake.root):
         connection.register_filesystem(file_system(snapshot.lake.root)[0])
@@ -41,6 +43,31 @@ def query(source: Lake | Snapshot, sql: str, parameters: Sequence[object] = ()) 
     connection.execute(f"SET allowed_directories = [{_literal(tables)}, {_literal(glob.escape(tables))}]")
     connection.execute("SET enable_external_access = false; SET lock_configuration = true")
     return connection.sql(sql, params=list(parameters) or None)
+
+
+def _only_reads(connection: duckdb.DuckDBPyConnection, sql: str) -> bool:
+    statements = connection.extract_statements(sql)
+    if len(statements) != 1:
+        return False
+    if (kind := statements[0].type) == duckdb.StatementType.SELECT:
+        return True
+    if kind not in (duckdb.StatementType.EXPLAIN, duckdb.StatementType.MULTI):
+        return False
+    # EXPLAIN ANALYZE runs its statement, and any statement with a PIVOT in it is a MULTI, a COPY too.
+    inner = _EXPLAIN.sub("", _bare(sql))
+    try:
+        # Only a query can be a subquery.
+        return len(connection.extract_statements(f"FROM ({inner})")) == 1
+    except duckdb.ParserException:
+        return False
+
+
+def _bare(sql: str) -> str:
+    """A statement without its comments and semicolons."""
+    text, tokens = sql.encode(), duckdb.tokenize(sql)
+    ends = [*(start for start, _ in tokens[1:]), len(text)]
+    words = (text[a:b].decode() for (a, kind), b in zip(tokens, ends, strict=True) if kind != duckdb.token_type.comment)
+    return "".join(word if word.strip() != ";" else " " for word in words)
 
 
 def snapshot_as_of(lake: Lake, moment: str | None) -> Snapshot:
@@ -59,10 +86,11 @@ def snapshot_as_of(lake: Lake, moment: str | None) -> Snapshot:
 
 
 @contextmanager
-def plain_errors() -> Iterator[None]:
+def plain_errors(lake: Lake) -> Iterator[None]:
     """Around a query and the reading of its rows: say what went wrong, without quoting a value."""
     try:
-        yield
+        with naming_damage(lake, but=_QUERY_FAULTS):
+            yield
     except (duckdb.ConversionException, duckdb.OutOfRangeException, duckdb.InvalidInputException) as error:
         raise LungcastError(f"A value does not fit the query ({type(error).__name__}). Try TRY_CAST or TRY.") from None
     except (duckdb.Error, DeltaError) as error:

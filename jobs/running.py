@@ -7,11 +7,13 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
 
-from ..schemas.errors import LungcastError, describe
+from ..schemas.errors import UNEXPECTED, LungcastError, cleared, describe
 from . import progress
 from .lake import journal
 from .lake.change import Change
+from .lake.inspection import first_damage, naming_damage
 from .lake.places import remove_folder
+from .lake.privacy import keep_folders_private
 from .lake.run import Run
 from .lake.store import Lake
 
@@ -23,13 +25,14 @@ def running(lake: Lake, command: str, *, alone: bool = False, wait: bool = True)
     Without `wait`, a lake that is in use raises BlockingIOError. Whatever else goes wrong leaves as a LungcastError,
     since Prefect stores the text of an exception.
     """
-    with shielded():
+    with shielded(), naming_damage(lake):
         settings = lake.settings()
         journal.prepare(lake)
         with lake.lock("writers", shared=not alone, wait=wait):
             # The writer that this run waited for may have been killed inside a commit.
             with journal.committing(lake) as snapshot:
                 run = Run(lake, settings, command, snapshot.versions)
+            keep_folders_private(lake)
             try:
                 yield run
             except Exception as error:
@@ -58,11 +61,15 @@ def shielded() -> Iterator[None]:
     except Exception as error:
         if os.environ.get("LUNGCAST_DEBUG") or isinstance(error, BlockingIOError):
             raise
-        raise LungcastError(describe(error)) from None
+        raise cleared(error) from None
 
 
 def _finish(run: Run) -> None:
     remove_folder(run.scratch)
+    if any(UNEXPECTED in problem for problem in run.problems) and (damage := first_damage(run.lake)):
+        run.problems.append(str(damage))
+    # A step that was tried again may have met a problem twice.
+    run.problems[:] = dict.fromkeys(run.problems)
     run.end_time = datetime.now(UTC)
     webhook = os.environ.get("LUNGCAST_WEBHOOK") or run.settings.load.webhook
     if run.problems and webhook:

@@ -1,6 +1,7 @@
 """The process's one Spark session, and running functions as its tasks."""
 
 import os
+import re
 import sys
 import threading
 import time
@@ -11,7 +12,7 @@ from functools import cache
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from ..schemas.errors import LungcastError, describe
+from ..schemas.errors import RETRY_PAUSES, LungcastError, TransientError, cleared
 from ..schemas.settings import SparkSettings
 from . import progress, workers
 from .java import check_java
@@ -80,6 +81,9 @@ def _properties(settings: SparkSettings) -> dict[str, str]:
     cores = max(2, len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 2)
     master = settings.master or os.environ.get("LUNGCAST_SPARK_MASTER") or f"local[{cores}]"
     local = master.startswith("local")
+    # A local Spark gives up when a worker dies, unless its master says how often a task may fail.
+    if plain := re.fullmatch(r"local(?:\[(\d+|\*)\])?", master):
+        master = f"local[{plain[1] or 1},{len(RETRY_PAUSES) + 1}]"
     address = "127.0.0.1" if local else os.environ.get("LUNGCAST_ADDRESS")
     properties = {
         "spark.master": master,
@@ -134,9 +138,31 @@ def _await_executors(spark: "SparkSession") -> None:
 
 
 def run_tasks(run: Run, title: str, function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
-    """Call the function on each item, on Spark's executors, and return the results in order."""
-    if not items:
-        return []
+    """Call the function on each item, on Spark's executors, and return the results in order.
+
+    It must be safe to call twice. Spark does so when a worker dies, and this does when a disk or the network fails.
+    """
+    results: dict[int, Any] = {}
+    due = list(range(len(items)))
+    for pause in (0, *RETRY_PAUSES):
+        if not due:
+            break
+        time.sleep(pause)
+        results.update(zip(due, _attempt(run, title, function, [items[number] for number in due]), strict=True))
+        due = [number for number in due if isinstance(results[number], LungcastError)]
+        if lasting := [number for number in due if not isinstance(results[number], TransientError)]:
+            raise results[lasting[0]]
+    if due:
+        # No longer transient, so that the step around this one does not multiply the attempts.
+        raise LungcastError(str(results[due[0]]))
+    return list(results.values())
+
+
+def _attempt(
+    run: Run, title: str, function: Callable[[Item], Result], items: Sequence[Item]
+) -> list[Result | LungcastError]:
+    from py4j.protocol import Py4JJavaError
+
     context = session(run.settings.spark).sparkContext
     tasks = min(len(items), context.defaultParallelism * _TASKS_PER_SLOT)
     done, local = context.accumulator(0), str(context.master).startswith("local")
@@ -151,19 +177,20 @@ def run_tasks(run: Run, title: str, function: Callable[[Item], Result], items: S
         except Exception as error:
             if debugging and not isinstance(error, LungcastError):
                 raise
-            return LungcastError(describe(error))
+            return cleared(error)
         finally:
             done.add(1)
             workers.freeze_libraries()
 
-    results = []
-    for result in watch(
-        run, title, len(items), context.parallelize(items, tasks).map(call).collect, lambda: done.value
-    ):
-        if isinstance(result, LungcastError):
-            raise result
-        results.append(result)
-    return results
+    try:
+        return watch(run, title, len(items), context.parallelize(items, tasks).map(call).collect, lambda: done.value)
+    except Py4JJavaError as error:
+        if debugging or not re.search("worker exited unexpectedly|ExecutorLostFailure", str(error)):
+            raise
+        raise LungcastError(
+            f"A Spark worker died each time that it tried `{title}`. It may have run out of memory: give it more, "
+            "or run fewer tasks at once. Nothing was lost."
+        ) from None
 
 
 def on_executor(run: Run, title: str, work: Callable[[], Result]) -> Result:

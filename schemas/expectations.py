@@ -87,8 +87,11 @@ def witness(table: Table, rows: pl.DataFrame) -> Witness:
     return found
 
 
-def check_table(table: Table, witnesses: Sequence[Witness]) -> list[Verdict]:
+def check_table(table: Table, witnesses: Sequence[Witness], repeats: int = 0) -> list[Verdict]:
+    """`repeats` counts the keys that are repeated between files, which no witness can know."""
     merged = {name: list(dict.fromkeys(v for part in witnesses for v in part[name])) for name in witnesses[0]}
+    if repeats:
+        merged[REPEATED_KEYS].append(repeats)
     height = max(map(len, merged.values()))
     padded = {name: values + values[:1] * (height - len(values)) for name, values in merged.items()}
     return run_suite(table_suite(table), padded)

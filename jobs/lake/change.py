@@ -12,6 +12,7 @@ from ...schemas.tables.provenance import DATA_QUALITY, RUNS
 from . import journal
 from .files import DataFile, write_rows
 from .journal import Edit
+from .keys import repeats_between_files
 from .run import Run
 from .store import Partition, Snapshot
 
@@ -63,25 +64,28 @@ class Change:
         names = updated + [edit.table.name for edit in self._edits]
         if any(names.count(name) > 1 for name in updated):
             raise ValueError("An update replaces its whole table, so it must be that table's only edit in a change.")
-        faults = self._gate(self._edits)
-        with journal.committing(self._run.lake) as snapshot:
+        faults = self._gate(self._edits, repeats_between_files(self._run, self._edits))
+        with journal.opened(self._run.lake) as opened:
+            snapshot = self._run.lake.snapshot()
             updates = [
                 Edit(table, self._files(table, function(snapshot.read(table))), {}) for table, function in self._updates
             ]
-            faults += self._gate(updates)
-            self._publish(snapshot, [] if faults else self._edits + updates)
+            faults += self._gate(updates, repeats_between_files(self._run, updates))
+            edits = self._with_provenance(snapshot, [] if faults else self._edits + updates)
+            journal.commit(self._run.lake, opened, edits)
         if faults:
             raise LungcastError(f"Nothing was published, and the last good tables stand. {' '.join(faults)}")
 
     def _files(self, table: Table, rows: Rows) -> Sequence[DataFile]:
         return write_rows(self._run.lake, table, rows) if isinstance(rows, pl.DataFrame) else rows
 
-    def _gate(self, edits: Sequence[Edit]) -> list[str]:
+    def _gate(self, edits: Sequence[Edit], repeats: dict[str, int]) -> list[str]:
         faults = []
         for edit in edits:
             if not edit.files:
                 continue
-            verdicts = check_table(edit.table, [witness for file in edit.files for witness in file.witnesses])
+            witnesses = [witness for file in edit.files for witness in file.witnesses]
+            verdicts = check_table(edit.table, witnesses, repeats.get(edit.table.name, 0))
             self.record("table", edit.table.name, verdicts)
             faults += [
                 f"{'Broken check' if verdict.broken else 'Bad data'} in {edit.table.name}: {verdict.check.words}."
@@ -90,7 +94,7 @@ class Change:
             ]
         return faults
 
-    def _publish(self, snapshot: Snapshot, edits: list[Edit]) -> None:
+    def _with_provenance(self, snapshot: Snapshot, edits: list[Edit]) -> list[Edit]:
         if self._verdicts:
             verdicts = pl.DataFrame(self._verdicts, schema=DATA_QUALITY.schema)
             edits = [*edits, Edit(DATA_QUALITY, self._files(DATA_QUALITY, verdicts), None)]
@@ -98,4 +102,4 @@ class Change:
         versions = journal.versions_after(snapshot, [*edits, Edit(RUNS, [], {})])
         others = snapshot.read(RUNS).filter(pl.col("run_id") != self._run.run_id)
         runs = pl.concat([others, self._run.as_row(versions)])
-        journal.commit(self._run.lake, [*edits, Edit(RUNS, self._files(RUNS, runs), {})])
+        return [*edits, Edit(RUNS, self._files(RUNS, runs), {})]

@@ -1,11 +1,14 @@
 """Making a Delta table say what its contract says: the columns, their comments and the description."""
 
 import pyarrow as pa
-from deltalake import DeltaTable, Schema
+from deltalake import CommitProperties, DeltaTable, Schema
 
 from ...schemas.contract import Table
 from ...schemas.settings.loading import MOST_KEPT_DAYS
 from .store import Lake
+
+# If the next version is taken, another writer has the lake now. delta-rs would go on to commit on top of its work.
+ONE_TRY = CommitProperties(max_commit_retries=0)
 
 
 def meet_contract(lake: Lake, table: Table) -> int:
@@ -16,12 +19,12 @@ def meet_contract(lake: Lake, table: Table) -> int:
     delta = _open_or_create(lake, table, schema)
     comments = {field.name: field.metadata.get("comment") for field in delta.schema().fields}
     if new := [field for field in schema.fields if field.name not in comments]:
-        delta.alter.add_columns(new)
+        delta.alter.add_columns(new, commit_properties=ONE_TRY)
     for column in table.columns:
         if comments.get(column.name, column.comment) != column.comment:
-            delta.alter.set_column_metadata(column.name, {"comment": column.comment})
+            delta.alter.set_column_metadata(column.name, {"comment": column.comment}, commit_properties=ONE_TRY)
     if delta.metadata().description != table.description:
-        delta.alter.set_table_description(table.description)
+        delta.alter.set_table_description(table.description, commit_properties=ONE_TRY)
     return delta.version()
 
 

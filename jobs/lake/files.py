@@ -1,12 +1,16 @@
 """Writing a table's data files. Any task may do so: no reader sees a file until it is committed."""
 
+import base64
+import hashlib
 import uuid
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import lru_cache
 from itertools import chain
 from typing import Any
 from urllib.parse import quote
 
+import numpy as np
 import polars as pl
 import pyarrow.parquet as pq
 
@@ -19,6 +23,7 @@ from .store import Lake
 # A site's encounters are one file in the order of their shards, of which a task reads only its own.
 _GROUP_ROWS = 8192
 _PAGE_ROWS = 65_536
+_MARKS = "lungcast.marks"
 
 
 @dataclass(frozen=True)
@@ -28,6 +33,7 @@ class DataFile:
     size: int
     rows: int
     witnesses: list[Witness]
+    marks: bytes
 
 
 def paths_of(lake: Lake, table: Table, files: Iterable[DataFile]) -> list[str]:
@@ -53,14 +59,39 @@ def write_batches(lake: Lake, table: Table, batches: Iterable[pl.DataFrame]) -> 
     relative = "/".join([*folders, f"{uuid.uuid4().hex}.parquet"])
     path = lake.table_path(table.name) / relative
     make_folder(path.parent)
-    rows, witnesses, schema = 0, [], table.arrow_schema
+    rows, witnesses, found, schema = 0, [], [], table.arrow_schema
     with path.open("wb") as out, pq.ParquetWriter(out, schema, store_schema=False, **_encodings(table)) as writer:
         for batch in chain([first], filled):
             writer.write_table(batch.to_arrow(), _GROUP_ROWS if table.name == ENCOUNTERS.name else None)
             rows += batch.height
             witnesses.append(witness(table, batch))
+            found.append(_marks(table, batch))
+        marks = np.unique(np.concatenate(found)).tobytes()
+        if is_sharded(table):
+            writer.add_key_value_metadata({_MARKS: base64.b64encode(marks)})
     flush_to_disk(path)
-    return [DataFile(relative, partition, path.stat().st_size, rows, witnesses)]
+    return [DataFile(relative, partition, path.stat().st_size, rows, witnesses, marks)]
+
+
+def is_sharded(table: Table) -> bool:
+    return "shard" in table.partitions and "encounter_id" in table.key
+
+
+def _marks(table: Table, rows: pl.DataFrame) -> np.ndarray:
+    """Hashes, of which two files have one in common if they have a key in common.
+
+    A shard has one for each encounter, which is stored, and so must not change with the release of Polars.
+    """
+    if is_sharded(table):
+        ids = rows["encounter_id"].unique().drop_nulls()
+        return np.frombuffer(b"".join(hashlib.blake2b(id.encode(), digest_size=8).digest() for id in ids), np.uint64)
+    return rows.select(table.key).hash_rows().to_numpy() if table.key else np.empty(0, np.uint64)
+
+
+@lru_cache(maxsize=16_384)
+def stored_marks(path: str) -> bytes:
+    """Those of a shard's file, from its footer. A file never changes, and one from format 1 has none."""
+    return base64.b64decode(pl.read_parquet_metadata(path).get(_MARKS, ""))
 
 
 def _encodings(table: Table) -> dict[str, Any]:

@@ -13,6 +13,7 @@ from ...schemas.errors import LungcastError
 from .places import file_system, make_folder, on_disk
 
 LEASE_SECONDS = 60.0
+LOST_LOCK = "This run lost its lock on the lake, so nothing more was published. Run it again."
 
 _leases: set["_Lease"] = set()
 
@@ -25,7 +26,7 @@ def lock(path: Path, *, shared: bool, wait: bool) -> AbstractContextManager[None
 def check_leases() -> None:
     """Refuse to go on if this process was cut off for so long that another may have taken its locks."""
     if any(lease.lapsed() for lease in list(_leases)):
-        raise LungcastError("This run lost its lock on the lake, so nothing more was published. Run it again.")
+        raise LungcastError(LOST_LOCK)
 
 
 @contextmanager

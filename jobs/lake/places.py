@@ -59,8 +59,16 @@ def size_and_stamp(path: Path) -> tuple[int, tuple[object, ...]]:
     return stat.st_size, (stat.st_mtime_ns, stat.st_ctime_ns) if on_disk(path) else (stat.as_info()["ETag"],)
 
 
-def replace_file(path: Path, content: str | bytes) -> None:
-    """Write a file so that a crash leaves either its old content or its new."""
+def read_whole(path: Path) -> bytes:
+    """In one request, since a bucket refuses to go on reading an object that was replaced after it was opened."""
+    if on_disk(path):
+        return path.read_bytes()
+    files, name = file_system(path)
+    return files.cat_file(name)
+
+
+def replace_file(path: Path, content: str | bytes, *, private: bool = False) -> None:
+    """Write a file so that a crash leaves either its old content or its new. It keeps its permissions."""
     data = content.encode() if isinstance(content, str) else content
     if not on_disk(path):
         path.write_bytes(data)
@@ -68,7 +76,10 @@ def replace_file(path: Path, content: str | bytes) -> None:
     make_folder(path.parent)
     draft = path.with_name(f".{path.name}.{uuid.uuid4().hex}")
     try:
+        draft.touch(0o600 if private or path.exists() else 0o666)
         draft.write_bytes(data)
+        if path.exists() and not private:
+            shutil.copymode(path, draft)
         flush_to_disk(draft)
         draft.replace(path)
     finally:

@@ -4,7 +4,6 @@
 never sees one table's change without the others'.
 """
 
-import json
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field
@@ -15,10 +14,12 @@ from urllib.parse import quote, unquote
 
 from deltalake import DeltaTable
 
-from ...schemas.errors import LungcastError
+from ...schemas.errors import LungcastError, damaged
 from ...schemas.locations import place
+from .damage import check_log, check_sizes
+from .fenced import read_json
 from .locks import lock
-from .places import check_reachable, replace_file
+from .places import check_reachable, on_disk, replace_file
 
 # `lungcast sql` needs none of these, and answers sooner without them.
 if TYPE_CHECKING:
@@ -51,6 +52,18 @@ class Lake:
         return self.root / "snapshot.json"
 
     @property
+    def journal_path(self) -> Path:
+        return self.root / "journal.json"
+
+    @property
+    def salt_path(self) -> Path:
+        """A second copy of the one thing in the snapshot that the tables cannot tell."""
+        return self.root / "spare" / "salt"
+
+    def spare_of(self, path: Path) -> Path:
+        return self.root / "spare" / path.relative_to(self.root)
+
+    @property
     def demo_folder(self) -> Path:
         """Where the demo keeps its simulated hospitals' files."""
         return self.root / "simulated"
@@ -59,7 +72,12 @@ class Lake:
         return self.root / "tables" / name
 
     def delta(self, name: str, version: int | None = None) -> DeltaTable:
-        return DeltaTable(str(self.table_path(name)), version=version)
+        path = self.table_path(name)
+        delta = DeltaTable(str(path), version=version)
+        # delta-rs passes over an entry that is cut short, and so over its rows. A bucket stores none in part.
+        if on_disk(path):
+            check_log(path, delta.version())
+        return delta
 
     def settings(self) -> "Settings":
         from ...schemas.settings import Settings
@@ -82,14 +100,22 @@ class Lake:
             yield document
             replace_file(path, tomlkit.dumps(document))
 
+    def has_tables(self) -> bool:
+        return (self.table_path("source_files") / "_delta_log").exists()
+
     def snapshot(self) -> "Snapshot":
-        if not self.snapshot_path.exists():
+        if (content := read_json(self.snapshot_path)) is None:
+            if self.has_tables():
+                raise damaged(self.snapshot_path)
             raise LungcastError(
                 f"There is no lake at {self.root}. Name one with --lake, or make one with `lungcast backfill`."
             )
-        content = json.loads(self.snapshot_path.read_text())
+        if not isinstance(content, dict) or "format" not in content:
+            raise damaged(self.snapshot_path)
         if content["format"] > FORMAT_VERSION:
             raise LungcastError(f"The lake at {self.root} was written by a later Lungcast. Upgrade to open it.")
+        if not {"versions", "salt"} <= content.keys():
+            raise damaged(self.snapshot_path)
         return Snapshot(self, content["versions"], content["salt"], content["format"], content.get("contracts", {}))
 
     def lock(self, name: str, *, shared: bool = False, wait: bool = True) -> AbstractContextManager[None]:
@@ -115,9 +141,16 @@ class Snapshot:
         return _version_of(self.lake, self.salt, name, self.versions[name])
 
     def paths(self, name: str) -> list[str]:
+        check_sizes(sizes := self.sizes(name))
+        return list(sizes)
+
+    def sizes(self, name: str) -> dict[str, int]:
+        """The bytes that each of the table's data files must have, by its path."""
         if name not in self.versions:
-            return []
-        return [self._located(name, path) for path in self._actions(name)["path"].to_pylist()]
+            return {}
+        actions = self._actions(name)
+        paths, sizes = (actions[column].to_pylist() for column in ("path", "size_bytes"))
+        return {self._located(name, path): size for path, size in zip(paths, sizes, strict=True)}
 
     def _actions(self, name: str) -> Any:
         return self.delta(name).get_add_actions(flatten=True)
@@ -136,10 +169,13 @@ class Snapshot:
         found = actions.select(
             pl.Series("path", [self._located(table.name, path) for path in actions["path"]]),
             pl.col("num_records").alias("rows"),
+            "size_bytes",
             *(pl.col(f"partition.{name}").alias(name) for name in table.partitions),
         )
         wanted = (pl.col(name).is_in(as_list(value)) for name, value in partitions.items())
-        return found.filter(True, *wanted).sort(*table.partitions, "path")
+        found = found.filter(True, *wanted).sort(*table.partitions, "path")
+        check_sizes(dict(found.select("path", "size_bytes").iter_rows()))
+        return found.drop("size_bytes")
 
     def scan(self, table: "Table", **partitions: Partition) -> "pl.LazyFrame":
         return scan_files(table, self.files(table, **partitions)["path"].to_list())

@@ -1,6 +1,5 @@
 """Writing the report, and the page of one stay."""
 
-import os
 from importlib.metadata import version
 from pathlib import Path
 
@@ -51,10 +50,5 @@ def write_page(page: Page, path: Path, figures: Path | None = None) -> None:
     files: dict[Path, str | bytes] = {path: page.html({key: own["svg"] for key, own in drawn.items()})}
     if figures:
         files |= {figures / f"{key}.{form}": content for key, own in drawn.items() for form, content in own.items()}
-    mask = os.umask(0o077)
-    try:
-        os.umask(0o077 if page.confidential else mask)
-        for file, content in files.items():
-            replace_file(file, content)
-    finally:
-        os.umask(mask)
+    for file, content in files.items():
+        replace_file(file, content, private=page.confidential)

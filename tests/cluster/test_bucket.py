@@ -12,15 +12,21 @@ from pathlib import Path
 
 import polars as pl
 import pytest
-from lakes import put
+from lakes import put, read
 
 from lungcast.api import open_lake
-from lungcast.jobs.lake import locks
+from lungcast.jobs.lake import journal, locks
+from lungcast.jobs.lake.change import Change
+from lungcast.jobs.lake.fenced import Fenced
 from lungcast.jobs.lake.interim import notes_of, write_interim
+from lungcast.jobs.lake.run import Run
 from lungcast.jobs.lake.store import Lake
 from lungcast.jobs.maintenance import maintain
+from lungcast.jobs.repairing import repair_bookkeeping
 from lungcast.jobs.running import running
 from lungcast.schemas.errors import LungcastError
+from lungcast.schemas.settings import Settings
+from lungcast.schemas.tables.provenance import FORGOTTEN
 
 INFRA = Path(__file__).parents[2] / "infra"
 
@@ -98,3 +104,70 @@ def test_a_store_that_refuses_is_named_as_the_cause(bucket):
     command = [sys.executable, "-m", "lungcast.cli", "status", "--lake", f"{bucket}/names"]
     done = subprocess.run(command, env=os.environ | {"AWS_SECRET_ACCESS_KEY": "wrong"}, capture_output=True, text=True)
     assert (done.returncode, "AWS_" in done.stderr, "Traceback" in done.stderr) == (1, True, False)
+
+
+@pytest.mark.parametrize(
+    ("owner", "step", "published"),
+    [
+        (Fenced, "write", []),
+        (journal, "_apply", ["stalled"]),
+        (journal, "move_snapshot", ["stalled"]),
+        (journal, "write_snapshot", ["stalled"]),
+    ],
+)
+def test_a_writer_that_stalls_past_its_lease_undoes_and_repeats_nothing(bucket, monkeypatch, owner, step, published):
+    lake, plain = Lake.at(f"{bucket}/stalled"), getattr(owner, step)
+    put(lake, forgotten=FORGOTTEN.empty())
+
+    def append(site):
+        change = Change(Run(lake, Settings(), "test", {}))
+        change.append(FORGOTTEN, pl.DataFrame({"site": [site], "kind": "patient_id", "digest": "d", "run_id": "r"}))
+        change.commit()
+
+    def stall(*arguments):
+        if step == "write" and not isinstance(arguments[1], list):
+            return plain(*arguments)
+        monkeypatch.setattr(owner, step, plain)
+        # The store drops the lease as a rival would, and the stalled writer does not notice.
+        for lease in (lake.root / "locks/commit").iterdir():
+            lease.unlink()
+        append("rival")
+        with monkeypatch.context() as patch, pytest.raises(SystemExit):
+            patch.setattr(journal, "_apply", lambda *_: sys.exit())
+            append("killed")
+        seen.extend(path.read_bytes() for path in (lake.snapshot_path, lake.journal_path))
+        return plain(*arguments)
+
+    seen = []
+    monkeypatch.setattr(locks._Lease, "keep", lambda _: None)
+    monkeypatch.setattr(locks, "LEASE_SECONDS", 3600)
+    monkeypatch.setattr(owner, step, stall)
+    with pytest.raises(LungcastError, match="lost its lock"):
+        append("stalled")
+    assert [path.read_bytes() for path in (lake.snapshot_path, lake.journal_path)] == seen
+    journal.prepare(lake)
+    assert sorted(read(lake, "forgotten")["site"]) == ["killed", "rival", *published]
+    assert lake.delta("forgotten").version() == lake.snapshot().versions["forgotten"]
+
+
+def test_a_writer_that_stalls_cannot_commit_once_another_has_so_much_as_looked(bucket):
+    lake = Lake.at(f"{bucket}/stalled")
+    journal.prepare(lake)
+    with journal.opened(lake) as opened:
+        for lease in (lake.root / "locks/commit").iterdir():
+            lease.unlink()
+        with journal.committing(lake) as seen, pytest.raises(LungcastError, match="lost its lock"):
+            journal.commit(lake, opened, [journal.Edit(FORGOTTEN, [], {})])
+    assert lake.snapshot() == seen
+
+
+def test_a_cut_snapshot_is_repaired(bucket):
+    lake = Lake.at(f"{bucket}/stalled")
+    journal.prepare(lake)
+    before = lake.snapshot()
+    lake.snapshot_path.write_bytes(b"{")
+    with pytest.raises(LungcastError, match=r"snapshot\.json is cut short"):
+        lake.snapshot()
+    repair_bookkeeping(lake)
+    journal.prepare(lake)
+    assert lake.snapshot() == before

@@ -58,3 +58,32 @@ def test_the_shell_goes_on_after_an_error(lake, runs):
     command = [sys.executable, "-m", "lungcast.cli", "sql", "--lake", str(lake.root)]
     done = subprocess.run(command, stdin=terminal, capture_output=True, text=True, timeout=60)
     assert (done.returncode, "nothing" in done.stderr, "42" in done.stdout.split()) == (0, True, True)
+
+
+def test_pivots_and_plans_are_answered(lake, runs):
+    reader = open_lake(lake.root)
+    wide = "PIVOT (SELECT site FROM sites) ON site USING count(*)"
+    for text in (wide, f"/* é; */ {wide}; -- done", f"WITH w AS ({wide}) FROM w"):
+        assert reader.sql(text).to_dicts() == [{"south": 1, HOSTILE: 1}]
+    assert reader.sql(f"UNPIVOT ({wide}) ON south").select("name", "value").rows() == [("south", 1)]
+    for text in ("EXPLAIN FROM sites;", f"explain analyze {wide}", "EXPLAIN (FORMAT json) (FROM sites)"):
+        assert "parquet" in reader.sql(text)["explain_value"].item().lower()
+    shown = CliRunner().invoke(lungcast, ["sql", "EXPLAIN FROM sites", "--lake", str(lake.root)]).stdout
+    assert len(shown.splitlines()) > 3 and "\\n" not in shown
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "EXPLAIN ANALYZE COPY sites TO '{}'",
+        "EXPLAIN (ANALYZE) /* FROM */ COPY sites TO '{}'",
+        "COPY (PIVOT sites ON site) TO '{}'",
+        "EXPLAIN ANALYZE COPY (PIVOT sites ON site) TO '{}'",
+        "PIVOT sites ON site; COPY sites TO '{}'",
+    ],
+)
+def test_no_pivot_or_plan_writes(lake, runs, text):
+    target = lake.table_path("sites") / "copy.csv"
+    with pytest.raises(LungcastError, match="cannot be changed"):
+        open_lake(lake.root).sql(text.format(target))
+    assert not target.exists()
