@@ -100,15 +100,18 @@ def withdraw(lake: str, site: str, file: str) -> None:
 def forget(lake: str, site: str, patient: str) -> None:
     """Erase a patient from the lake, and keep them out from now on.
 
-    PATIENT is the patient_id as the site's files have it. This cannot be undone, and deletes every old version of
-    every table.
+    PATIENT is the patient_id as the site's files have it. SITE may also be a study's name, and PATIENT then its id or
+    "row 12". This cannot be undone, and deletes every old version of every table.
     """
     from ..jobs.forgetting import patient_digest
 
     store = existing_lake(lake)
     fail_on(run_flow(store, "loading.forget", site, patient_digest(store, site, patient)))
     click.echo("The patient is erased from the lake, and will be kept out if their rows are sent again.")
-    click.echo(f"The files in {printable(store.settings().sites[site].path)} are as they were.")
+    settings = store.settings()
+    folder = f"The files in {printable(settings.sites[site].path)}" if site in settings.sites else "The study's files"
+    fetched = ", but for those fetched from the server, which are cleared too" if site in settings.fhir else ""
+    click.echo(f"{folder} are as they were{fetched}.")
 
 
 @click.command()

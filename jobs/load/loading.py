@@ -8,6 +8,7 @@ from ..spark import run_tasks
 from .admit import admit, out_of_date
 from .dictionaries import unchecked
 from .discovery import Listing, Sighting, in_short, list_folder
+from .downloads import clear_downloads
 from .erasure import due_for_erasure
 from .intake import first_batch, set_status, take_in_files, unread
 from .listing import keep_listing, last_listing
@@ -19,6 +20,7 @@ from .site import Period, Site, locked_site
 def load_site(run: Run, name: str, period: Period | None = None) -> None:
     """Take in the site's new and changed files, and publish whatever they touch."""
     with locked_site(run, name) as site:
+        clear_downloads(site, all_of_them=False)
         listing = _look(site)
         _retire_archives(site, listing)
     catch_up(run, name, listing.sightings, period)

@@ -1,11 +1,15 @@
+import shutil
+
 import polars as pl
 import pytest
-from lakes import backfill, files_with, read, write
+from lakes import backfill, files_with, put, read, write
 
 from lungcast.jobs.forgetting import forget, patient_digest
 from lungcast.jobs.lake.change import Change
+from lungcast.jobs.load.subjects import enrol
 from lungcast.jobs.running import running
 from lungcast.jobs.spark import run_tasks
+from lungcast.pipelines.study.cohort import Cohort
 from lungcast.schemas.errors import LungcastError
 from lungcast.schemas.tables import TABLES
 
@@ -28,7 +32,7 @@ def marked(folder):
 
 
 def test_a_forgotten_patient_leaves_no_trace_and_stays_out(lake, marked):
-    backfill(lake, "north", marked)
+    backfill(lake, "north", marked, timezone="UTC")
     write(lake.root, "tensors/ards/part", "SECRET-e1")
     with running(lake, "score") as run:
         scores = read(lake, "labels").with_columns(
@@ -55,7 +59,7 @@ def test_a_forgotten_patient_leaves_no_trace_and_stays_out(lake, marked):
 
 def test_with_pseudonyms_no_id_enters_the_lake_and_the_key_cannot_change(lake, marked, monkeypatch):
     monkeypatch.setenv("LUNGCAST_PSEUDONYM_KEY", "a key of enough length")
-    backfill(lake, "north", marked, pseudonyms=True)
+    backfill(lake, "north", marked, timezone="UTC", pseudonyms=True)
     assert files_with(lake, "SECRET") == files_with(lake, "enough length") == []
     assert read(lake, "events").join(read(lake, "encounters"), on="encounter_id").height == 2
     with running(lake, "forget", alone=True) as run:
@@ -65,7 +69,7 @@ def test_with_pseudonyms_no_id_enters_the_lake_and_the_key_cannot_change(lake, m
     monkeypatch.setenv("LUNGCAST_PSEUDONYM_KEY", "another key, as long")
     write(marked, "events-2.csv", EVENTS + "e2,2024-03-01 12:00,hr,90,\n")
     with pytest.raises(LungcastError, match="another pseudonym key"):
-        backfill(lake, "north", marked)
+        backfill(lake, "north", marked, timezone="UTC")
 
 
 def test_an_unexpected_error_in_a_task_does_not_quote_the_data(lake):
@@ -74,3 +78,56 @@ def test_an_unexpected_error_in_a_task_does_not_quote_the_data(lake):
     assert "SECRET" not in str(raised.value)
     assert read(lake, "runs")["status"].item() == "failed"
     assert files_with(lake, "SECRET") == []
+
+
+def erase(lake, site, patient):
+    with running(lake, "forget", alone=True) as run:
+        forget(run, site, patient_digest(lake, site, patient))
+    return run.problems
+
+
+def test_forgetting_reaches_malformed_rows_and_later_merges_and_is_not_failed_by_a_held_file(lake, folder, cases):
+    shutil.copytree(cases / "feeds/forget", folder)
+    merging = "encounter_id,patient_id,admit_time,age,sex,merged_into\n"
+    assert "events_held.csv is held" in backfill(lake, "north", folder, timezone="UTC")[0]
+    others = read(lake, "events").filter(encounter_id="B").select("time", "value")
+    assert erase(lake, "north", "MARKPAT") == []
+    assert files_with(lake, "MARK") == []
+    assert read(lake, "events").select("time", "value").equals(others)
+
+    write(folder, "encounters_3.csv", f"{merging}MARKNEWENC,MARKNEW,2024-02-01 10:00,60,F,MARKPAT\n")
+    assert backfill(lake, "north", folder) == []
+    assert files_with(lake, "MARK") == []
+
+
+@pytest.mark.skipif("former_patient_ids" not in TABLES["encounters"].schema, reason="encounters lists no merged ids")
+def test_forgetting_a_merged_id_erases_the_whole_patient(lake, cases):
+    backfill(lake, "north", cases / "formats/fhir-merged-patient", format="fhir", timezone="UTC")
+    former = read(lake, "encounters")["former_patient_ids"].drop_nulls()[0]
+    assert erase(lake, "north", former) == []
+    assert read(lake, "encounters").is_empty()
+    assert read(lake, "source_files")["rows_read"].sum() == 0
+
+
+def test_forgetting_reaches_a_studys_rows_by_id_or_number(lake, marked):
+    backfill(lake, "north", marked, timezone="UTC")
+    cases = pl.DataFrame({"site": "study", "encounter_id": list("12345")})
+    cases = cases.with_columns(patient_id=pl.Series(["SECRET-p", "SECRET-p", "p2", "p9", "row 5"]))
+    cohort = Cohort(cases, cases.select("encounter_id"), [], [], [])
+    run = put(lake)
+    enrol(run, "study", cohort)
+    rows = cases.drop("patient_id").with_columns(task=pl.lit("study"), run_id=pl.lit(run.run_id))
+    put(lake, predictions=rows, study_inputs=rows)
+
+    def left():
+        assert read(lake, "predictions")["encounter_id"].equals(read(lake, "study_inputs")["encounter_id"])
+        return "".join(read(lake, "predictions")["encounter_id"])
+
+    erase(lake, "north", "SECRET-p")
+    assert left() == "345"
+    erase(lake, "study", "p9")
+    erase(lake, "study", "row 5")
+    assert left() == "3"
+    assert enrol(put(lake), "study", cohort).cases["patient_id"].to_list() == ["p2", "row 5"]
+    with pytest.raises(LungcastError, match="no such patient"):
+        erase(lake, "study", "p8")

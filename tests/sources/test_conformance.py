@@ -3,6 +3,7 @@
 import importlib
 from dataclasses import dataclass
 from datetime import UTC, timedelta
+from functools import partial
 from pathlib import Path
 
 import polars as pl
@@ -12,8 +13,9 @@ from sources import story
 from specs import Tables, blocks_of, tables_from
 
 from lungcast.pipelines.harmonise.events import IMPLAUSIBLE
-from lungcast.pipelines.sources.identifiers import encounters_of, keyed_hash, pseudonymised, without
+from lungcast.pipelines.sources.identifiers import keyed_hash, pseudonymised
 from lungcast.pipelines.sources.layout import sources_in
+from lungcast.pipelines.sources.traces import Forgotten, encounters_of, without
 from lungcast.pipelines.surgery.labels import names_operation
 from lungcast.pipelines.tasks.events import says
 from lungcast.pipelines.ventilation.episodes import first_episodes
@@ -133,11 +135,12 @@ def test_pseudonyms_hide_every_id_and_lose_no_event(told):
 
 
 def test_a_forgotten_patient_leaves_no_row_and_the_other_loses_none(told):
-    patients, encounters = {keyed_hash("salt", told.ill["patient_id"])}, set()
+    patients = frozenset({keyed_hash("salt", told.ill["patient_id"])})
+    gone, known = Forgotten(patients, frozenset(), "salt"), told.tables.encounters["encounter_id"].clone
     for _ in range(2):
-        found = told.each_block(lambda raw, sources: encounters_of(raw, sources, patients, encounters, "salt"))
-        encounters.update(*(digests for _, digests in found))
-    left = told.each_block(lambda raw, sources: without(raw, sources, patients, encounters, "salt"))
+        found = told.each_block(partial(encounters_of, gone=gone))
+        gone = Forgotten(patients, gone.encounters.union(*(digests for _, digests in found)), "salt")
+    left = told.each_block(lambda raw, sources: without(raw, sources, told.mapping, gone, known))
     assert not ids_in(left)
     if "ward" not in told.lacks:
         assert (
