@@ -1,6 +1,5 @@
 """Ids in rows as they came: hashing them, and replacing them by pseudonyms."""
 
-import hashlib
 import hmac
 from collections.abc import Callable, Sequence
 
@@ -17,7 +16,7 @@ PATIENT, STARTED, NTH_STAY = "patient/", "@", "#"
 
 
 def keyed_hash(key: str, text: str) -> str:
-    return hmac.new(key.encode(), text.encode(), hashlib.sha256).hexdigest()[:32]
+    return hmac.digest(key.encode(), text.encode(), "sha256").hex()[:32]
 
 
 def pseudonymised(raw: pl.DataFrame, sources: Sequence[Source], key: str) -> pl.DataFrame:

@@ -27,7 +27,7 @@ def sheet_as_csv(stream: IO[bytes], name: str, decimal: str | None) -> bytes:
         views = [
             book.load_sheet(name, header_row=None, dtypes=kind).to_polars() for kind in ("string", "float", "boolean")
         ]
-    columns = [_cells(*column, decimal or ".") for column in zip(*views, strict=True)]
+    columns = [_cells(text, number, truth, decimal or ".") for text, number, truth in zip(*views, strict=True)]
     return pl.DataFrame(columns).write_csv(include_header=False).encode() if columns else b""
 
 
