@@ -21,6 +21,7 @@ from .layout import BLANKS, TABLE, as_text, columns_behind, field_values, used_c
 # Ids that are too long to turn up by chance.
 TELLING = r"^(?:.{7,}|\D.{4,}|.{4,}\D)$"
 
+_MANY_ROWS = 1000
 _SEPARATORS = r"[,;\t|]"
 _WORDS = (r'[^,;\t|"]+', r"[\w.-]*\w", r"\w+")
 _PATIENT_COLUMN = re.compile("(patient|pat|pt|subject|person)(id|no|nr|number|key|mrn)?|mrn|pid|patmrnid")
@@ -129,6 +130,7 @@ class _Block:
         self.id_columns, self._merged = behind("encounter_id", "patient_id", "admission_id"), behind("merged_into")
         self._read = {name_key(name) for source in sources for name in used_columns(source)}
         self._have_rows = any(isinstance(source, EncounterSource | EventSource) for source in sources)
+        self._lists_people = any(isinstance(source, EncounterSource) for source in sources)
         # The columns in which a bare number is out of place.
         direct = {name_key(o) for s in sources for f in s.fields if isinstance(o := s.columns.get(f, f), str)}
         self._wordy = set() if mapping.time_format else direct & behind("time", "admit_time", "recorded_time")
@@ -141,8 +143,9 @@ class _Block:
         key, gone, cells = name_key(name), self.gone, self.texts[name].drop_nulls().unique()
         words = pl.concat([cells, *_words(cells)]).unique()
         words = words.filter(words.str.contains(TELLING))
-        if key in self._read - self._wordy:
-            # A number here is a code, an amount or an id of another kind.
+        numbers_rows = not self._lists_people and len(cells) == self.rows.height > _MANY_ROWS
+        if key in self._read - self._wordy or numbers_rows:
+            # A number here is a code, an amount or an id of another kind, such as the row's own.
             words = words.filter(words.str.contains(r"\D"))
         digests = gone.everyone if key in self._wordy else frozenset()
         if key in self._merged or (key not in self._read and _PATIENT_COLUMN.fullmatch(key)):
