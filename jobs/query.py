@@ -38,7 +38,8 @@ def query(source: Lake | Snapshot, sql: str, parameters: Sequence[object] = ()) 
     if not on_disk(snapshot.lake.root):
         connection.register_filesystem(file_system(snapshot.lake.root)[0])
     connection.execute("SET TimeZone = 'UTC'; SET enable_progress_bar = false")
-    _attach(connection, snapshot, sql, set())
+    with naming_damage(snapshot.lake):
+        _attach(connection, snapshot, sql, set())
     tables = str(snapshot.lake.root / "tables")
     connection.execute(f"SET allowed_directories = [{_literal(tables)}, {_literal(glob.escape(tables))}]")
     connection.execute("SET enable_external_access = false; SET lock_configuration = true")

@@ -2,8 +2,9 @@
 
 import re
 import secrets
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import TypeVar
 from urllib.parse import unquote
 
 import polars as pl
@@ -19,13 +20,15 @@ from .lake.damage import is_whole_entry, is_whole_parquet
 from .lake.fenced import Fenced
 from .lake.files import write_rows
 from .lake.inspection import damaged_log
-from .lake.journal import Edit
+from .lake.journal import Edit, pending_steps
 from .lake.places import read_whole, replace_file
 from .lake.run import Run
 from .lake.spares import REGISTERS
 from .lake.store import Lake, Snapshot
 from .load.site import SourceFile
 from .spark import run_tasks
+
+Content = TypeVar("Content")
 
 # What a load makes of a site's stored parts.
 _LOADED = [*clinical.TABLES, ENCOUNTER_FILES]
@@ -36,31 +39,44 @@ def repair_bookkeeping(lake: Lake) -> None:
     if not lake.has_tables():
         lake.snapshot()
     with lake.lock("writers"), lake.lock("commit"):
-        try:
-            snapshot = lake.snapshot()
-        except DamagedFileError:
-            snapshot = None
+        snapshot, steps = (
+            _unless_damaged(lake.snapshot),
+            _unless_damaged(lambda: pending_steps(Fenced(lake.journal_path))),
+        )
+        if snapshot is None and steps is None:
+            raise LungcastError(
+                f"{lake.snapshot_path} and its journal are both damaged. Restore the whole lake from a backup."
+            )
         for name in snapshot.versions if snapshot else _present(lake):
-            _repair_log(lake, name, snapshot.versions[name] if snapshot else None)
-        try:
-            Fenced(lake.journal_path).read()
-        except DamagedFileError:
-            _take_back_commit(lake, snapshot)
+            _repair_log(lake, name, snapshot.versions[name] if snapshot else None, committing=steps != [])
         if snapshot is None:
             journal.write_snapshot(Fenced(lake.snapshot_path), Snapshot(lake, _latest(lake), _salt(lake)))
             progress.say(f"{lake.snapshot_path} is written anew from the tables.")
+        elif steps is None:
+            _take_back_commit(snapshot)
+        elif not steps:
+            # A snapshot from a backup is behind the tables.
+            journal.move_snapshot(lake, _latest(lake))
 
 
-def _repair_log(lake: Lake, name: str, published: int | None) -> None:
+def _unless_damaged(read: Callable[[], Content]) -> Content | None:
+    try:
+        return read()
+    except DamagedFileError:
+        return None
+
+
+def _repair_log(lake: Lake, name: str, published: int | None, *, committing: bool) -> None:
     for path in damaged_log(lake, name, published):
-        if published is None or int(path.name.partition(".")[0]) <= published:
-            _restore(lake, path)
-            continue
-        # No reader has seen this version, and the journal still has whatever it was to publish.
-        for later in sorted(path.parent.glob("0*"), reverse=True):
-            if later.name >= path.name:
+        version = int(path.name.partition(".")[0])
+        onwards = sorted(later for later in path.parent.glob("0*") if later.name >= path.name)
+        unseen = published is not None and version > published and not lake.spare_of(path).exists()
+        if unseen and (committing or onwards == [path]):
+            # It was never published, and whatever was writing it will do so again.
+            for later in reversed(onwards):
                 later.unlink()
-        return
+            return
+        _restore(lake, path)
 
 
 def _present(lake: Lake) -> list[str]:
@@ -86,10 +102,9 @@ def _restore(lake: Lake, path: Path) -> None:
     progress.say(f"{path} is restored from its spare.")
 
 
-def _take_back_commit(lake: Lake, snapshot: Snapshot | None) -> None:
+def _take_back_commit(snapshot: Snapshot) -> None:
     """No reader has seen the commit, so the lake is left as if its run had been killed just before it."""
-    if snapshot is None:
-        raise _needs_backup(lake.snapshot_path)
+    lake = snapshot.lake
     for name, version in snapshot.versions.items():
         if (delta := lake.delta(name)).version() > version:
             delta.restore(version, ignore_missing_files=True)

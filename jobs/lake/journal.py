@@ -94,8 +94,12 @@ def opened(lake: Lake) -> Iterator[Fenced]:
             move_snapshot(lake, {})
         journal = Fenced(lake.journal_path)
         check_leases()
-        _finish(lake, journal, steps if isinstance(steps := journal.read(), list) else [])
+        _finish(lake, journal, pending_steps(journal))
         yield journal
+
+
+def pending_steps(journal: Fenced) -> list[dict[str, Any]]:
+    return steps if isinstance(steps := journal.read(), list) else []
 
 
 def versions_after(snapshot: Snapshot, edits: Sequence[Edit]) -> dict[str, int]:

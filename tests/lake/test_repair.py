@@ -98,6 +98,14 @@ def test_a_snapshot_whose_salt_is_lost_needs_a_backup_once_a_patient_is_forgotte
     assert all(lake.snapshot().sizes(name) == before.sizes(name) for name in before.versions)
 
 
+def test_a_snapshot_from_an_older_backup_is_brought_up_to_date(filled):
+    backup = filled.snapshot_path.read_bytes()
+    put(filled, sites=SITES.tail(1))
+    filled.snapshot_path.write_bytes(backup)
+    repair_bookkeeping(filled)
+    assert read(filled, "sites")["site"].to_list() == ["south"]
+
+
 def test_maintenance_keeps_no_spare_of_rows_that_were_replaced(filled):
     with running(filled, "maintain", alone=True) as run:
         maintain(run, 0)
