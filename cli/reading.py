@@ -43,8 +43,7 @@ _STATUS = {
 def status(lake: str) -> None:
     """Show what is loaded, held, not read, rejected and serving."""
     from ..jobs.lake.store import Lake
-    from ..jobs.load.discovery import in_short
-    from ..jobs.load.listing import last_listing
+    from ..jobs.load.listing import in_short, last_listing
     from ..jobs.query import query
 
     store = Lake.at(lake)
@@ -53,7 +52,8 @@ def status(lake: str) -> None:
         result = query(store, statement)
         if rows := result.fetchall():
             print_table(result.columns, rows, title)
-    unmatched = {site: last_listing(store, site).unmatched for site in store.settings().sites}
+    sites = query(store, "SELECT site FROM sites ORDER BY site").fetchall()
+    unmatched = {site: last_listing(store, site).unmatched for (site,) in sites}
     if rows := [(site, len(names), in_short(names)) for site, names in unmatched.items() if names]:
         print_table(["site", "files", "names"], rows, "Files that are not read, since no table fits them")
 

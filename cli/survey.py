@@ -18,7 +18,7 @@ _MOST_NAMES = 40
 def print_survey(name: str, site: "SiteSettings", limits: "LoadSettings") -> None:
     import polars as pl
 
-    from ..jobs.load.discovery import in_short
+    from ..jobs.load.listing import in_short
     from ..jobs.load.survey import survey
     from ..pipelines.gates.survey import starter_mapping
 

@@ -1,9 +1,7 @@
 """Finding the files in a site's folder, telling which have changed, and which no pattern matches."""
 
-import re
-from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from functools import partial
 from pathlib import Path, PurePosixPath
 
@@ -14,34 +12,11 @@ from ...schemas.errors import LungcastError, UnreadableFileError
 from ...schemas.mapping import Mapping, is_bundle
 from ...schemas.patterns import Fit, is_sheet
 from ..lake.places import size_and_stamp, walk
+from .listing import Found, Listing, Sighting
 
 # What editors, browsers and copying tools call a file until it is whole.
 _UNFINISHED = (".part", ".partial", ".filepart", ".tmp", ".temp", ".crdownload", ".uploading", ".swp", ".crc", "~")
 _HIDDEN = (".", "~$", "__MACOSX", "_temporary", "_SUCCESS")
-
-
-@dataclass(frozen=True)
-class Sighting:
-    """A file, sheet, archive or folder of records as it is now. The `stamp` changes whenever its content may have."""
-
-    name: str
-    size: int
-    stamp: str
-
-
-@dataclass
-class Found:
-    """What there is to read, and the names of the files that are not read."""
-
-    sightings: list[Sighting] = field(default_factory=list)
-    unmatched: list[str] = field(default_factory=list)
-
-
-@dataclass
-class Listing(Found):
-    """A site's folder. `opened` has what was found in each file that had to be opened, under a key to its state."""
-
-    opened: dict[str, Found] = field(default_factory=dict)
 
 
 Runner = Callable[[Callable[[Sighting], Found], Sequence[Sighting]], Iterable[Found]]
@@ -95,18 +70,6 @@ def is_unchanged(folder: Path, sighting: Sighting, mapping: Mapping) -> bool:
 def members(folder: Path, name: str, mapping: Mapping) -> list[Path]:
     """The files on the disk, or in the bucket, that `name` is read from."""
     return record_files(folder / name, mapping.sources_of(name)) if name.endswith("/") else [locate(folder, name)[0]]
-
-
-def in_short(names: Sequence[str], most: int = 12) -> str:
-    """Names for a message. Those that differ only in their numbers are given as one."""
-    groups = defaultdict(list)
-    for name in sorted(names):
-        groups[re.sub(r"[0-9a-f-]{8,}|\d+", "", name)].append(name)
-    shown = list(groups.values())[:most]
-    words = [first + (f" and {len(others):,} like it" if others else "") for first, *others in shown]
-    rest = len(names) - sum(map(len, shown))
-    text = ", ".join(words) + (f", and {rest:,} more" if rest else "")
-    return "".join(letter if letter.isprintable() else "?" for letter in text)
 
 
 def _names(folder: Path, mapping: Mapping) -> list[str]:

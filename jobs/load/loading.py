@@ -7,11 +7,11 @@ from ..lake.run import Run
 from ..spark import run_tasks
 from .admit import admit, out_of_date
 from .dictionaries import unchecked
-from .discovery import Listing, Sighting, in_short, list_folder
+from .discovery import list_folder
 from .downloads import clear_downloads
 from .erasure import due_for_erasure
 from .intake import first_batch, set_status, take_in_files, unread
-from .listing import keep_listing, last_listing
+from .listing import Listing, Sighting, in_short, keep_listing, last_listing
 from .publish import has_stale, publish
 from .rebuild import refresh
 from .site import Period, Site, locked_site

@@ -13,7 +13,8 @@ from ...schemas.mapping import Mapping, read_mapping
 from ...schemas.settings.loading import SiteSettings
 from ..lake import journal
 from ..lake.store import Lake
-from .discovery import Found, in_short, list_folder, sight
+from .discovery import list_folder, sight
+from .listing import Found, in_short
 from .site import SourceFile, source_files
 from .storing import content_id
 

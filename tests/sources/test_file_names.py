@@ -4,7 +4,8 @@ import pytest
 from lakes import write
 from specs import STAY, tables_of
 
-from lungcast.jobs.load.discovery import in_short, list_folder
+from lungcast.jobs.load.discovery import list_folder
+from lungcast.jobs.load.listing import in_short
 from lungcast.schemas.mapping import read_mapping
 from lungcast.schemas.settings.loading import SiteSettings
 
