@@ -17,9 +17,10 @@ from .shared import lake_option
 @click.option("--key-variable", metavar="NAME", help="The variable with the private key. Default: LUNGCAST_FHIR_KEY.")
 @click.option("--key-block", metavar="NAME", help="A Prefect Secret block that holds the private key instead.")
 @click.option("--export", metavar="PATH", help="The bulk export to run, such as 'Group/ID/$export'. Default: $export.")
-@click.option("--timezone", metavar="ZONE", help="The zone of dates that have no time. Default: UTC.")
+@click.option("--timezone", metavar="ZONE", help="The zone of dates, and of times without an offset.")
 @click.option("--mapping", metavar="FILE", help="The site's own codes and units. Default: FOLDER/mapping.toml.")
 @click.option("--pseudonyms", is_flag=True, help="Hash ids with $LUNGCAST_PSEUDONYM_KEY as files are read.")
+@click.option("--change-source", is_flag=True, help="Let a loaded site take another server or folder.")
 @lake_option
 @click.pass_context
 def connect(context: click.Context, lake: str, site: str, folder: str, **options: Any) -> None:
@@ -29,8 +30,15 @@ def connect(context: click.Context, lake: str, site: str, folder: str, **options
     from ..jobs.load.registration import describe_site
 
     loading = {name: options.pop(name) for name in ("timezone", "mapping", "pseudonyms")}
+    change = options.pop("change_source")
     store = Lake.at(lake)
-    connect_site(store, site, describe_site(store, site, folder, format="fhir", **loading), **options)
+    connect_site(
+        store,
+        site,
+        describe_site(store, site, folder, format="fhir", change_source=change, **loading),
+        change,
+        **options,
+    )
     context.invoke(backfill, lake=lake, site=site, path=folder)
 
 

@@ -44,14 +44,15 @@ def status(lake: str) -> None:
     """Show what is loaded, held, not read, rejected and serving."""
     from ..jobs.lake.store import Lake
     from ..jobs.load.listing import in_short, last_listing
-    from ..jobs.query import query
+    from ..jobs.query import plain_errors, query
 
     store = Lake.at(lake)
-    print_sites(store)
-    for title, statement in _STATUS.items():
-        result = query(store, statement)
-        if rows := result.fetchall():
-            print_table(result.columns, rows, title)
+    with plain_errors(store):
+        print_sites(store)
+        for title, statement in _STATUS.items():
+            result = query(store, statement)
+            if rows := result.fetchall():
+                print_table(result.columns, rows, title)
     sites = query(store, "SELECT site FROM sites ORDER BY site").fetchall()
     unmatched = {site: last_listing(store, site).unmatched for (site,) in sites}
     if rows := [(site, len(names), in_short(names)) for site, names in unmatched.items() if names]:

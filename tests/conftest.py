@@ -3,15 +3,21 @@ from pathlib import Path
 
 import pytest
 from driver import guard
-from hypothesis import HealthCheck, settings
+from hypothesis import HealthCheck, Phase, settings
 
 from benchmarks.delta_spark import delta_properties
 from lungcast.jobs.lake.store import Lake
 from lungcast.jobs.spark import _properties, session
 from lungcast.schemas.settings import SparkSettings
 
+# Shrinking a failure would take many minutes.
 settings.register_profile(
-    "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
+    "seeded",
+    phases=[Phase.explicit, Phase.generate],
+    derandomize=True,
+    deadline=None,
+    database=None,
+    suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
 

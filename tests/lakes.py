@@ -10,6 +10,7 @@ from lungcast.jobs.lake.change import Change
 from lungcast.jobs.load.loading import ask_for, load_site
 from lungcast.jobs.load.registration import describe_site, register
 from lungcast.jobs.running import running
+from lungcast.schemas.mapping import read_mapping
 from lungcast.schemas.tables import TABLES
 
 PROVENANCE = ("shard", "file", "file_id", "line")
@@ -24,8 +25,11 @@ def write(folder, name, text):
 
 
 def backfill(lake, site, folder, period=None, **options):
-    """Load the folder, and return the run's problems."""
-    register(lake, site, describe_site(lake, site, folder, **options))
+    """Load the folder, and return the run's problems. A site without a zone gets UTC, unless `timezone` is None."""
+    settings = describe_site(lake, site, folder, **options)
+    if "timezone" not in options and not read_mapping(settings).timezone:
+        settings = settings.model_copy(update={"timezone": "UTC"})
+    register(lake, site, settings)
     with running(lake, "backfill") as run:
         ask_for(run, site, period)
         load_site(run, site, period)

@@ -13,17 +13,22 @@ def known(version):
 
 
 def standing(versions, before):
-    """The versions that count, going by what was known before this time."""
-    events = defaultdict(list)
-    for version in sorted(versions, key=lambda v: (known(v), RANK[v.status], v.value, v.concept, v.time)):
+    """Of the versions in one file, those that count, going by what was known before this time."""
+    events, last_known = defaultdict(list), {}
+    for version in sorted(versions, key=lambda v: (known(v), RANK[v.status], v.recorded is not None)):
         if known(version) >= before:
             continue
-        current = events[version.event_id or (version.concept, version.time)]
-        said_already = any(v[:2] == version[:2] and v.value == version.value for v in current)
-        if version.status == "final" and not version.event_id:
-            current += [] if said_already else [version]
-        elif not (said_already and [v.status for v in current] == [version.status]):
-            current[:] = [] if version.status == "retracted" else [version]
+        event = (version.concept, version.event_id or version.time)
+        current = events[event]
+        said_already = any((v.time, v.value) == (version.time, version.value) for v in current)
+        recorded_later = version.event_id and version.recorded is not None and known(version) != last_known.get(event)
+        if version.status == "retracted":
+            current.clear()
+        elif version.status == "corrected":
+            current[:] = current if said_already and [v.status for v in current] == ["corrected"] else [version]
+        elif not said_already:
+            current[:] = [version] if recorded_later else [*current, version]
+        last_known[event] = known(version)
     return [version for current in events.values() for version in current]
 
 

@@ -3,6 +3,8 @@
 import tempfile
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
+from itertools import groupby
+from operator import itemgetter
 from pathlib import Path
 
 import polars as pl
@@ -13,16 +15,19 @@ from lungcast.jobs.load.discovery import discover
 from lungcast.pipelines.bins.hourly import bins_hourly
 from lungcast.pipelines.bins.timeline import Timeline
 from lungcast.pipelines.bins.twenty_minutes import bins_20min
+from lungcast.pipelines.harmonise.clock import complete_through, reach
 from lungcast.pipelines.harmonise.resolution import resolve_encounters
 from lungcast.pipelines.harmonise.retractions import RETRACTIONS
-from lungcast.pipelines.harmonise.rows import harmonise
-from lungcast.pipelines.harmonise.versions import in_stored_order, last_known_times, resolve_events
+from lungcast.pipelines.harmonise.rows import harmonise_file
+from lungcast.pipelines.harmonise.versions import in_stored_order, resolve_events
 from lungcast.pipelines.sources.decode import decode
 from lungcast.pipelines.sources.dictionaries import NO_ENTRIES, answers_for, entries_in
+from lungcast.pipelines.sources.order import file_time, order_key
 from lungcast.schemas.mapping import read_mapping
 from lungcast.schemas.settings.loading import SiteSettings
 from lungcast.schemas.tables.clinical import BINS_20MIN, BINS_HOURLY
 
+NOW = datetime.now(UTC)
 MAX_STAY = timedelta(days=1100)
 STAY = """
     encounter_id,patient_id,admit_time,discharge_time,age,sex
@@ -53,6 +58,9 @@ class Tables:
         """Each row's value or, if it was rejected, the reason."""
         return [reason or value for value, reason in zip(self.column("value"), self.column("reason"), strict=True)]
 
+    def clock(self):
+        return complete_through(reach(self.events).lazy())
+
     def hourly(self):
         return self._bins(BINS_HOURLY, bins_hourly)
 
@@ -60,7 +68,7 @@ class Tables:
         return self._bins(BINS_20MIN, bins_20min)
 
     def _bins(self, table, function):
-        through = last_known_times(self.events)["last_known_time"].max()
+        through = self.clock()
         batches = function(Timeline.of(self.encounters.with_columns(shard=0), self.events), through, MAX_STAY)
         return pl.concat([table.empty(), *map(table.conform, batches)])
 
@@ -84,15 +92,28 @@ def assert_as_in_one_load(lake, folder, **options):
         assert_frame_equal(found[name], rows.sort(pl.all()))
 
 
+def from_file(rows, name, seen=None):
+    """Harmonised rows with what a load adds about their file. Files that are `seen` together go by their names."""
+    seen = seen or NOW
+    order = order_key(file_time(name, seen), name, seen)
+    texts = {"part": name, "file": name, "file_id": order, "order": order, "seen_time": seen}
+    return rows.with_columns(**{key: pl.lit(value) for key, value in texts.items()}, admitted=True, released=False)
+
+
 def tables_from(blocks, mapping):
     entries = [pl.concat([NO_ENTRIES, *(entries_in(raw, name, mapping) for name, raw in blocks)]).lazy()]
     found = {"encounters": [], "events": []}
-    for name, raw in blocks:
-        for kind, rows in harmonise(raw, name, mapping, answers_for(raw, name, mapping, entries)).items():
-            found[kind].append(rows.with_columns(file=pl.lit(name), file_id=pl.lit("0"), admitted=True))
+    for name, raws in groupby(blocks, key=itemgetter(0)):
+        answered = [(raw, answers_for(raw, name, mapping, entries)) for _, raw in raws]
+        for block in harmonise_file(answered, name, mapping):
+            for kind, rows in block.items():
+                found[kind].append(from_file(rows, name))
     encounters, rows = resolve_encounters(pl.concat(found["encounters"]), "site", mapping, MAX_STAY)
     retractions = rows.filter(fate="accepted", encounter_id=RETRACTIONS)
-    return Tables(encounters, rows, resolve_events(pl.concat(found["events"]), encounters, retractions, MAX_STAY))
+    events = resolve_events(
+        pl.concat(found["events"]), encounters, retractions, MAX_STAY, shifted=mapping.shifted_dates
+    )
+    return Tables(encounters, rows, events)
 
 
 def tables(events, encounters=STAY, mapping=None, **options):

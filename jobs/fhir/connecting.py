@@ -13,22 +13,28 @@ from ..lake import journal
 from ..lake.places import make_folder, replace_file
 from ..lake.store import Lake
 from ..load.registration import refuse_mixing
+from ..load.site import source_files
 from .keys import read_key
 
 
-def connect_site(lake: Lake, name: str, site: SiteSettings, **options: Any) -> None:
+def connect_site(lake: Lake, name: str, site: SiteSettings, change_source: bool = False, **options: Any) -> None:
     """Options that are None stay as they were, and so do the settings that have no option."""
     settings, given = lake.settings(), {key: value for key, value in options.items() if value is not None}
     if name in settings.sites and settings.sites[name].format != "fhir":
         raise LungcastError(f"{name} is loaded from {settings.sites[name].format} files. Choose another site's name.")
     if f"{site.path}/".startswith(f"{lake.root}/"):
         raise LungcastError(
-            "The server's files name patients, and neither pseudonyms nor `forget` reach them. Choose a folder outside "
-            "the lake."
+            "The server's files name patients, and pseudonyms do not reach them. Choose a folder outside the lake."
         )
     refuse_mixing(lake, simulated=False)
     known = settings.fhir[name].model_dump() if name in settings.fhir else {}
     server = FhirSettings.parse(known | given, "the options")
+    loaded = known and not change_source and any(file.rows for file in source_files(lake.snapshot(), name).values())
+    if loaded and server.url != known["url"]:
+        raise LungcastError(
+            f"{name} is loaded from another server. Give another hospital a name of its own. If this is still the same "
+            "one, add --change-source."
+        )
     read_mapping(site)
     if not server.key_block:
         read_key(server, None)

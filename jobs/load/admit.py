@@ -1,23 +1,25 @@
 """The first half of a load: harmonise and gate a site's files, and mark the encounters that they touch as stale."""
 
+import re
 from functools import partial
 
-from ...pipelines.gates.files import Measure, history_measures, judge, own_measures
-from ...pipelines.gates.profile import Share, clock_against_stays, combine
+from ...pipelines.gates.files import Measure, history_measures, judge, lost_zeros, own_measures, repeat_measures
+from ...pipelines.gates.profile import combine
 from ...schemas.errors import LungcastError
+from ...schemas.tables.provenance import SOURCE_FILES
 from .. import progress
 from ..lake.change import Change
 from ..lake.held import Held
 from ..lake.places import remove_folder
-from ..spark import on_executor, run_tasks
+from ..spark import on_executor
+from .comparing import compare
 from .dictionaries import Dictionaries, answered_differently, store_entries, unchecked
-from .encounters import resolve
 from .erasure import erase
 from .index import stage_index
 from .intake import set_status
-from .parts import Harmoniser, harmonise_part
+from .parts import harmonise_files
 from .retractions import touched_by_retractions
-from .site import Site, SourceFile
+from .site import HARMONISER, Site, SourceFile
 
 _MANY_ROWS = 1000
 
@@ -42,18 +44,23 @@ def admit(site: Site, completions: dict[str, str] | None = None) -> None:
     for old in [old for new, old in (completions or {}).items() if site.files[new].status == "admitted"]:
         set_status(site.files[old], "replaced")
     touched = touched_by_retractions(site)
-    staged, disputed = on_executor(site.run, f"{site.name}: encounters", partial(stage_index, site, spans, touched))
-    change.include(staged)
+    change.include(on_executor(site.run, f"{site.name}: encounters", partial(stage_index, site, spans, touched)))
     site.stage_state(change)
     change.commit()
     site.store.sweep(site.files.values())
     _point_out_unused(site, pending)
-    if disputed:
-        site.run.problems.append(
-            f"{site.name}: {disputed:,} more encounters are listed under two patients, and are left out. "
-            "rejected_events has their rows."
-        )
-    site.run.problems += [f"{site.name}: {file.file} is held. {file.reason}" for file in gated if file.status == "held"]
+    _point_out_unread(site, gated + replayed)
+    site.run.problems += [f"{site.name}: {file.file} is held. {file.reason}" for file in _newly_held(site, gated)]
+
+
+def _newly_held(site: Site, files: list[SourceFile]) -> list[SourceFile]:
+    """A file that is judged again, and is held for the same reason, is no new problem."""
+    held = [file for file in files if file.status == "held"]
+    if not held or site.run.command == "forget":
+        return []
+    before = site.snapshot.scan(SOURCE_FILES, site=site.name).filter(status="held").select("file_id", "reason")
+    known = {(file_id, re.sub(r"[\d,]", "", reason or "")) for file_id, reason in before.collect().iter_rows()}
+    return [file for file in held if (file.file_id, re.sub(r"[\d,]", "", file.reason or "")) not in known]
 
 
 def _harmonise_and_gate(
@@ -63,13 +70,15 @@ def _harmonise_and_gate(
     store_entries(site, pending)
     everything = Dictionaries.of(site, with_held=True)
     judged = pending + answered_differently(site, unchecked(site, held=True), everything)
-    spans = _harmonise(site, judged, everything)
-    _refuse_harmful_replay(site, replayed)
-    candidates = [file for file in judged if file.status == "held"]
+    # What an earlier release admitted stays admitted under stricter rules, as long as it can be read.
+    remapped = [file for file in replayed if file.harmoniser == HARMONISER]
+    spans = harmonise_files(site, judged, everything)
+    _refuse_harmful_replay(site, remapped)
+    candidates = [file for file in judged if file.status == "held" or file.fault]
     for file in candidates:
         _decide(change, file, _own_measures(site, file))
     revised, further = _revise(site, change, but=judged)
-    _gate_clocks_and_units(site, change, candidates, spans | further)
+    _gate_against_site(site, change, candidates, spans | further)
     return spans | further, candidates + revised
 
 
@@ -81,21 +90,14 @@ def _point_out_unused(site: Site, files: list[SourceFile]) -> None:
             progress.say(f"{site.name}: no row of {file.file} is mapped. `backfill --dry-run` lists its names.")
 
 
-def _harmonise(site: Site, files: list[SourceFile], dictionaries: Dictionaries) -> dict[str, Held]:
-    """Harmonise the files' parts, and return the spans of the encounters in each file's events."""
-    items, spans = [(file.file, part) for file in files for part in file.parts], {}
-    how = Harmoniser(site.store, site.run.scratch, site.mapping, site.recipe, dictionaries.paths, dictionaries.edition)
-    results = iter(run_tasks(site.run, f"{site.name}: harmonise", partial(harmonise_part, how), items))
+def _point_out_unread(site: Site, files: list[SourceFile]) -> None:
     for file in files:
-        parts = [next(results) for _ in file.parts]
-        file.fault = next((part.fault for part in parts if part.fault), None if parts else file.fault)
-        parts = [] if file.fault else parts
-        file.edition = how.edition
-        file.set_profile(combine(part.profile for part in parts))
-        file.harmonised = file.named("entries") * bool(parts) + [name for part in parts for name in part.names]
-        if found := [part.spans for part in parts if part.spans is not None]:
-            spans[file.file_id] = Held.together(found)
-    return spans
+        if file.status == "admitted" and file.named("encounters") and (unread := file.profile().unread):
+            fields = ", ".join(f"{name} ({count:,})" for name, count in sorted(unread.items()))
+            site.run.problems.append(
+                f"{site.name}: in {file.file}, some values of {fields} are not understood, and are null. Translate "
+                "them under [values] in the mapping, or correct the file."
+            )
 
 
 def _own_measures(site: Site, file: SourceFile) -> list[Measure]:
@@ -120,7 +122,7 @@ def _revise(site: Site, change: Change, but: list[SourceFile]) -> tuple[list[Sou
     dictionaries, left_out = Dictionaries.of(site, with_held=False), {file.file_id for file in but}
     earlier = [file for file in unchecked(site, held=False) if file.file_id not in left_out]
     revised = answered_differently(site, earlier, dictionaries)
-    spans = _harmonise(site, revised, dictionaries)
+    spans = harmonise_files(site, revised, dictionaries)
     # A file that failed for want of a held one's entries would pass again as soon as it was held itself.
     if dictionaries == Dictionaries.of(site, with_held=True):
         for file in [file for file in revised if not file.released]:
@@ -128,24 +130,29 @@ def _revise(site: Site, change: Change, but: list[SourceFile]) -> tuple[list[Sou
     return revised, spans
 
 
-def _gate_clocks_and_units(site: Site, change: Change, candidates: list[SourceFile], spans: dict[str, Held]) -> None:
-    """Hold the candidates that differ from the site's earlier files."""
-    if not spans:
+def _gate_against_site(site: Site, change: Change, candidates: list[SourceFile], spans: dict[str, Held]) -> None:
+    """Hold the candidates that do not fit the site's stays and earlier files."""
+    new = {file.file_id: file for file in candidates if file.status == "admitted"}
+    if not spans and not new:
         return
-    new = {file.file_id for file in candidates}
-    history = combine(f.profile() for f in site.files.values() if f.status == "admitted" and f.file_id not in new)
-    for file_id, clock in on_executor(site.run, f"{site.name}: check clocks", partial(_clocks, site, spans)).items():
-        file = site.files[file_id]
-        profile = file.profile()
+    earlier = (file for file in site.files.values() if file.status == "admitted" and file.file_id not in new)
+    history = combine(file.profile() for file in earlier)
+    found = on_executor(
+        site.run, f"{site.name}: check clocks and ids", partial(compare, site, spans, list(new), history)
+    )
+    for file_id, clock in found.clocks.items():
+        profile = site.files[file_id].profile()
         profile.clock |= clock
-        file.set_profile(profile)
-        if file.status == "admitted" and file_id in new:
-            _decide(change, file, history_measures(profile, history))
-
-
-def _clocks(site: Site, spans: dict[str, Held]) -> dict[str, dict[str, Share]]:
-    encounters = resolve(site).encounters
-    return {file_id: clock_against_stays(found.read(), encounters) for file_id, found in spans.items()}
+        site.files[file_id].set_profile(profile)
+    has_zeros = {file_id: site.files[whole].file for file_id, whole in found.dropped_zeros}
+    for file_id, file in new.items():
+        repeats = repeat_measures(found.shifts.get(file_id), has_zeros.pop(file_id, None))
+        _decide(change, file, history_measures(file.profile(), history) + repeats)
+    site.run.problems += [
+        f"{site.name}: `withdraw` {site.files[file_id].file}. Its {lost_zeros(whole)}"
+        for file_id, whole in has_zeros.items()
+        if not site.files[file_id].released
+    ]
 
 
 def _decide(change: Change, file: SourceFile, measures: list[Measure]) -> None:

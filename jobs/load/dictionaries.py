@@ -20,7 +20,7 @@ from .site import Site, SourceFile, Store
 
 @dataclass(frozen=True)
 class Dictionaries:
-    """The `paths` of some of a site's entries."""
+    """The `paths` of some of a site's entries, in file order."""
 
     paths: list[str]
     edition: str
@@ -32,7 +32,8 @@ class Dictionaries:
         So no verdict depends on another, and nothing that a held file says reaches the tables.
         """
         files = [file for file in site.files.values() if with_held or file.status == "admitted"]
-        stored = sorted((part, file.recipe) for file in files for part in file.named("entries"))
+        files.sort(key=lambda file: file.order)
+        stored = [(part, file.recipe) for file in files for part in file.named("entries")]
         return cls([str(site.store.harmonised(*entry)) for entry in stored], fingerprint(stored))
 
 

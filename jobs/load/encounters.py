@@ -6,11 +6,11 @@ import polars as pl
 
 from ...pipelines.fingerprint import fingerprint
 from ...pipelines.harmonise.index import HAS_MOVED
-from ...pipelines.harmonise.reasons import TWO_PATIENTS
+from ...pipelines.harmonise.losses import Tally, lost_stays, reassigned_stays
 from ...pipelines.harmonise.resolution import resolve_encounters
 from ...pipelines.harmonise.retractions import RETRACTIONS
 from ...schemas.contract import TIME
-from ...schemas.tables.clinical import ENCOUNTERS, REJECTED_EVENTS
+from ...schemas.tables.clinical import ENCOUNTERS
 from ..lake.change import Change
 from ..lake.interim import scan_interim, write_interim
 from .gathering import REPEATS, EncounterParts, encounter_parts, encounter_rows
@@ -18,10 +18,14 @@ from .site import Site
 
 _ROWS = {
     **dict.fromkeys(["encounter_id", "part", "file", "file_id", "fate", "reason", "row", "event_id"], pl.String),
+    **dict.fromkeys(["patient_id", "named", "order"], pl.String),
     "line": pl.Int64,
     "recorded_time": TIME,
+    "seen_time": TIME,
+    "moved": pl.Duration("us"),
 }
-_NOTHING = (ENCOUNTERS.empty().drop("shard"), pl.DataFrame(schema=_ROWS), pl.DataFrame(schema=REPEATS))
+_NO_ENCOUNTERS = ENCOUNTERS.empty().drop("shard").with_columns(reassigned=False)
+_NOTHING = (_NO_ENCOUNTERS, pl.DataFrame(schema=_ROWS), pl.DataFrame(schema=REPEATS))
 _PROVENANCE = ("shard", "file", "file_id")
 
 
@@ -46,13 +50,11 @@ class Resolution:
         both = pl.concat([self.encounters.select(facts), self.published.select(facts)])
         return both.filter(both.is_unique())["encounter_id"].unique()
 
-    def newly_disputed(self, site: Site) -> int:
-        """How many encounters are listed under two patients, and are not yet in `rejected_events` for it."""
-        disputed = self.rows.filter(reason=TWO_PATIENTS)["encounter_id"].unique()
-        if disputed.is_empty():
-            return 0
-        known = site.snapshot.scan(REJECTED_EVENTS, site=site.name).filter(reason=TWO_PATIENTS).select("encounter_id")
-        return len(set(disputed) - set(known.collect().to_series()))
+    def losses(self, staged: pl.DataFrame, *, by_command: bool) -> Tally:
+        """What someone must hear of, if the `staged` encounters take the place of those published."""
+        now = staged.join(self.encounters.select("encounter_id", "reassigned"), on="encounter_id")
+        lost = Tally() if by_command else lost_stays(self.published, staged, self.retractions["named"])
+        return lost + reassigned_stays(self.published, now)
 
     def stage(self, site: Site, change: Change, index: pl.LazyFrame) -> pl.DataFrame:
         """Stage `encounters`. One that is still stale stays as it was, and so in step with its events and bins."""
@@ -85,5 +87,4 @@ def _resolve(site: Site, parts: EncounterParts) -> tuple[pl.DataFrame, pl.DataFr
     rows, repeats = encounter_rows(site, parts)
     encounters, rows = resolve_encounters(rows, site.name, site.mapping, site.max_stay)
     fate = pl.when(pl.col("deferred") & (pl.col("fate") == "held")).then(pl.lit("waiting")).otherwise("fate")
-    columns = [name for name in ENCOUNTERS.schema if name != "shard"]
-    return encounters.select(columns), rows.with_columns(fate=fate).select(list(_ROWS)), repeats
+    return encounters.select(_NO_ENCOUNTERS.columns), rows.with_columns(fate=fate).select(list(_ROWS)), repeats

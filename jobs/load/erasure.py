@@ -78,8 +78,7 @@ def erase(site: Site, change: Change) -> None:
 
 def merged_with(site: Site, digest: str) -> set[str]:
     """The hashes of all ids of a published patient who has this one. Merges that were undone do not count."""
-    former_ids = FORMER_IDS if FORMER_IDS in ENCOUNTERS.schema else pl.lit(None)
-    rows = site.snapshot.scan(ENCOUNTERS, site=site.name).select("patient_id", former_ids).unique().collect()
+    rows = site.snapshot.scan(ENCOUNTERS, site=site.name).select("patient_id", FORMER_IDS).unique().collect()
     people = ([patient, *(former.split(BETWEEN_IDS) if former else [])] for patient, former in rows.iter_rows())
     hashed = ({keyed_hash(site.snapshot.salt, text) for text in ids} for ids in people)
     return set().union(*(digests for digests in hashed if digest in digests))

@@ -6,11 +6,13 @@ Such a file says which parts it is of, and parts never change. So it needs no co
 
 import json
 from dataclasses import dataclass
+from datetime import datetime
 
 import polars as pl
 
 from ...pipelines.fingerprint import fingerprint
 from ...pipelines.harmonise.resolution import without_repeats
+from ...schemas.contract import TIME
 from ..lake.interim import notes_of, scan_interim, write_interim
 from .site import Site, SourceFile, Store
 
@@ -30,23 +32,33 @@ class Part:
     file: str
     file_id: str
     admitted: bool
+    order: str
+    seen_time: datetime
 
     @classmethod
     def of(cls, file: SourceFile, name: str) -> "Part":
-        return cls(name, file.recipe, file.file, file.file_id, file.status == "admitted")
+        return cls(name, file.recipe, file.file, file.file_id, file.status == "admitted", file.order, file.loaded_time)
 
     def scan(self, store: Store) -> pl.LazyFrame:
-        return scan_interim(store.harmonised(self.name, self.recipe)).with_columns(
-            part=pl.lit(self.name), file=pl.lit(self.file), file_id=pl.lit(self.file_id), admitted=self.admitted
-        )
+        return scan_interim(store.harmonised(self.name, self.recipe)).with_columns(part=pl.lit(self.name))
+
+
+def _with_files(rows: pl.LazyFrame, parts: list[Part]) -> pl.LazyFrame:
+    """The rows with what is now true of their files."""
+    files = pl.LazyFrame(parts).drop("recipe").rename({"name": "part"}).cast({"seen_time": TIME})
+    return rows.join(files, on="part", maintain_order="left")
 
 
 def event_rows(store: Store, shard: int, parts: list[Part], entries: pl.DataFrame, *, keep: bool) -> pl.DataFrame:
     """The rows of the index's `entries`, all of one shard. With `keep`, more are expected."""
+    return _with_files(_gathered_events(store, shard, parts, entries, keep=keep).lazy(), parts).collect()
+
+
+def _gathered_events(store: Store, shard: int, parts: list[Part], entries: pl.DataFrame, *, keep: bool) -> pl.DataFrame:
     path, ids = store.gathered / f"{shard}.{parts[0].recipe}.parquet", entries["encounter_id"].unique()
     theirs = pl.col("encounter_id").is_in(ids.implode())
     if not path.exists():
-        rows = _read_events(store, parts, ids)
+        rows = read_events(store, parts, ids)
         if keep and len(parts) > _FEW_PARTS:
             write_interim(path, rows, by_range=False)
         return rows
@@ -55,8 +67,8 @@ def event_rows(store: Store, shard: int, parts: list[Part], entries: pl.DataFram
     lacking = entries.join(found[0].select(_PAIR).unique(), on=_PAIR, how="anti")
     names = set(lacking["part"])
     if unread := [part for part in parts if part.name in names]:
-        found.append(_read_events(store, unread, lacking["encounter_id"].unique()).join(lacking, on=_PAIR, how="semi"))
-    rows = pl.concat(found).with_columns(admitted=pl.col("part").is_in([p.name for p in parts if p.admitted]))
+        found.append(read_events(store, unread, lacking["encounter_id"].unique()).join(lacking, on=_PAIR, how="semi"))
+    rows = pl.concat(found)
     if keep:
         write_interim(path, pl.concat([known.filter(~theirs), rows]), by_range=False)
     else:
@@ -64,7 +76,7 @@ def event_rows(store: Store, shard: int, parts: list[Part], entries: pl.DataFram
     return rows
 
 
-def _read_events(store: Store, parts: list[Part], ids: pl.Series) -> pl.DataFrame:
+def read_events(store: Store, parts: list[Part], ids: pl.Series) -> pl.DataFrame:
     # The range lets the reader skip row groups, which the list alone does not.
     encounter = pl.col("encounter_id")
     in_range = encounter.is_between(pl.lit(ids.min()), pl.lit(ids.max()))
@@ -74,7 +86,7 @@ def _read_events(store: Store, parts: list[Part], ids: pl.Series) -> pl.DataFram
 def encounter_parts(site: Site) -> EncounterParts:
     """Each under a key that changes with anything that changes its rows."""
     return {
-        fingerprint(name, file.recipe, file.status, file.periods): (file, name)
+        fingerprint(name, file.recipe, file.status, file.periods, file.order, file.released): (file, name)
         for file in site.files.values()
         for name in file.named("encounters")
     }
@@ -110,5 +122,6 @@ def _without_repeats(site: Site, parts: EncounterParts) -> tuple[list[pl.DataFra
 def _scan_encounters(site: Site, file: SourceFile, name: str) -> pl.LazyFrame:
     day, admitted = pl.col("admit_time").dt.date(), pl.col("admitted")
     asked_for = pl.any_horizontal(day.is_between(*period) for period in file.periods) if file.periods else pl.lit(True)
-    asked_for, rows = asked_for.fill_null(True), Part.of(file, name).scan(site.store)
-    return rows.with_columns(admitted=asked_for & admitted, deferred=~asked_for & admitted)
+    asked_for, part = asked_for.fill_null(True), Part.of(file, name)
+    rows = _with_files(part.scan(site.store), [part])
+    return rows.with_columns(admitted=asked_for & admitted, deferred=~asked_for & admitted, released=file.released)

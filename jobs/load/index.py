@@ -28,15 +28,15 @@ def scan_groups(site: Site, groups: list[int]) -> pl.LazyFrame:
     return site.snapshot.scan(ENCOUNTER_FILES, site=site.name, shard_group=groups)
 
 
-def stage_index(site: Site, spans: dict[str, Held], touched: list[Held]) -> tuple[Change, int]:
-    """The index with the tables that follow from it, and the number of encounters that are newly in dispute."""
+def stage_index(site: Site, spans: dict[str, Held], touched: list[Held]) -> Change:
+    """The index, with the tables that follow from it."""
     change, resolution = Change(site.run, site.name), resolve(site)
     kept = [part for file in site.files.values() if file.file_id not in spans for part in file.named("events")]
     before = _outline(site, kept)
     index = _stage_outline(site, change, before, _reindex(site, before, resolution, spans, touched), kept)
     resolution.stage(site, change, index)
     site.stage_files(change, index, resolution.repeats)
-    return change, resolution.newly_disputed(site)
+    return change
 
 
 def _reindex(

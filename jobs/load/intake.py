@@ -3,11 +3,12 @@
 from datetime import UTC, datetime
 from functools import partial
 
+from ...pipelines.sources.order import is_sent_again
 from ...schemas.expectations import prepare_gates
 from .. import progress
 from ..spark import run_tasks
 from .discovery import Sighting
-from .site import Period, Site, SourceFile, Status
+from .site import Delivery, Period, Site, SourceFile, Status
 from .storing import Arrival, Intake, take_in
 
 
@@ -72,13 +73,18 @@ def _give_way(old: SourceFile, name: str) -> None:
 
 def _enter(site: Site, arrival: Arrival, period: Period | None) -> None:
     file, now = site.files.get(arrival.file_id), datetime.now(UTC)
+    name = arrival.sighting.name
+    delivery = Delivery.of(name, site.run.start_time, now)
+    if file is not None and name not in file.sightings and is_sent_again(file.delivery.name, name):
+        _move_later(file, delivery)
     if file is None or (file.live and not file.parts):
         file = site.files[arrival.file_id] = SourceFile(
-            file=arrival.sighting.name,
+            file=name,
             file_id=arrival.file_id,
             loaded_time=now,
             changed_time=now,
             run_id=site.run.run_id,
+            delivery=file.delivery if file else delivery,
             sightings=file.sightings if file else {},
             size=arrival.sighting.size,
             ends_mid_line=arrival.ends_mid_line,
@@ -90,7 +96,15 @@ def _enter(site: Site, arrival: Arrival, period: Period | None) -> None:
     elif file.status == "replaced" and file.reason:
         # What was held has come back, and must be judged and reported again.
         set_status(file, "held")
-    file.sightings[arrival.sighting.name] = arrival.sighting.stamp
+    file.sightings[name] = arrival.sighting.stamp
+
+
+def _move_later(file: SourceFile, delivery: Delivery) -> None:
+    """Content that comes back after a correction undoes it, so its events must be resolved again."""
+    if delivery.order > file.order:
+        file.delivery = delivery
+        if file.status == "admitted" and file.named("events"):
+            file.recipe = ""
 
 
 def set_status(file: SourceFile, status: Status) -> None:

@@ -10,9 +10,9 @@ from .site import Site, SourceFile, locked_site
 
 
 def release(run: Run, name: str, file_name: str) -> None:
-    """Admit a file in spite of its gate, or undo its withdrawal."""
+    """Admit a file in spite of its gate, undo its withdrawal, or vouch for the years of its stays."""
     with locked_site(run, name) as site:
-        file = _find(site, file_name, ("held", "withdrawn", "replaced"))
+        file = _find(site, file_name, ("held", "withdrawn", "replaced", "admitted"))
         if file.fault or not file.parts:
             raise LungcastError(f"{file.file} has no rows that could be admitted. {file.reason or ''}")
         set_status(file, "admitted")
@@ -39,6 +39,7 @@ def _find(site: Site, name: str, statuses: tuple[str, ...]) -> SourceFile:
         if {name, relative} & {file.file, *file.sightings} or (len(name) >= 8 and file.file_id.startswith(name))
     ]
     found = [file for file in named if file.status in statuses]
+    found = [file for file in found if file.status != "admitted" or "withdrawn" not in statuses] or found
     found = [file for file in found if file.live] or found
     if len(found) == 1:
         return found[0]

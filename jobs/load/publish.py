@@ -6,7 +6,9 @@ from functools import partial
 
 import polars as pl
 
+from ...pipelines.harmonise.clock import complete_through
 from ...pipelines.harmonise.index import HAS_MOVED
+from ...pipelines.harmonise.losses import Tally
 from ...schemas.tables.clinical import ENCOUNTERS, EVENTS, REJECTED_EVENTS
 from ...schemas.tables.provenance import ENCOUNTER_FILES, FATES
 from ..lake.change import Change
@@ -17,7 +19,7 @@ from .derive import DERIVED, Deriver, derived_with, files_by_shard
 from .encounters import resolve
 from .gathering import Part
 from .index import groups_of, scan_groups, stage_groups
-from .shard import Plan, ShardResult, ShardWork, update_shard
+from .shard import REJECTED_ROW, Plan, ShardResult, ShardWork, update_shard
 from .site import Site
 
 _SHARDS_PER_COMMIT = 256
@@ -29,6 +31,7 @@ class _Settled:
     complete_through: datetime | None
     encounters: Held
     open_shards: list[int]
+    losses: Tally
 
 
 def has_stale(site: Site) -> bool:
@@ -51,6 +54,8 @@ def publish(site: Site) -> None:
     site.derived_with = site.derived_with or derived_with(site.run.settings)
     site.stage_state(change)
     change.commit()
+    losses = sum((result.losses for result in found), settled.losses)
+    site.run.problems += [f"{site.name}: {n:,} {'row' if n == 1 else 'rows'} {words}" for words, n in losses.items()]
 
 
 def _plan(site: Site) -> tuple[Plan, list[ShardWork]]:
@@ -62,11 +67,16 @@ def _plan(site: Site) -> tuple[Plan, list[ShardWork]]:
     entries = index.filter("stale", pl.col("part").str.ends_with("events"), pl.sum_horizontal(FATES) > 0)
     resolution = resolve(site)
     encounters = ENCOUNTERS.conform(resolution.encounters.join(members, on="encounter_id"))
-    rejected = resolution.rows.filter(fate="rejected").drop("event_id", "recorded_time")
+    rejected = resolution.rows.filter(fate="rejected").select(*REJECTED_ROW)
     rejected = rejected.join(members.join(stale, on=["encounter_id", "shard"], how="semi"), on="encounter_id")
     shared = (stale, entries.select("shard", "encounter_id", "part"), encounters, rejected)
     by_shard = (Held.of(site.run.scratch, rows.sort("shard", "encounter_id")) for rows in shared)
-    plan = Plan(*by_shard, retractions=Held.of(site.run.scratch, resolution.retractions))
+    plan = Plan(
+        *by_shard,
+        retractions=Held.of(site.run.scratch, resolution.retractions),
+        shifted=site.mapping.shifted_dates,
+        left_out=[file.file_id for file in site.files.values() if file.status != "admitted"],
+    )
     part_names = dict(entries.group_by("shard").agg(pl.col("part").unique()).iter_rows())
     return plan, _works(site, {shard: part_names.get(shard, []) for shard in shards})
 
@@ -93,8 +103,8 @@ def _settle(site: Site, shards: list[int], entries: list[Held]) -> _Settled:
     site.stage_files(change, whole, resolution.repeats)
     open_shards = encounters.filter(pl.col("discharge_time").is_null())["shard"].unique().to_list()
     held = Held.of(site.run.scratch, encounters.filter(pl.col("shard").is_in(open_shards)))
-    through = whole.select(pl.col("last_known_time").max()).collect(engine="streaming").item()
-    return _Settled(change, through, held, open_shards)
+    losses = resolution.losses(encounters, by_command=site.run.command in ("forget", "withdraw"))
+    return _Settled(change, complete_through(whole), held, open_shards, losses)
 
 
 def _stage_derived(site: Site, change: Change, settled: _Settled, results: dict[int, ShardResult]) -> None:

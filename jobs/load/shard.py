@@ -7,6 +7,7 @@ import polars as pl
 
 from ...pipelines.harmonise.events import CONCEPT
 from ...pipelines.harmonise.index import event_entries
+from ...pipelines.harmonise.losses import Tally, lost_events, newly_rejected
 from ...pipelines.harmonise.rows import as_they_came
 from ...pipelines.harmonise.versions import in_stored_order, originals, resolve_events
 from ...schemas.contract import Table
@@ -19,6 +20,8 @@ from .derive import Deriver, Written
 from .gathering import Part, event_rows
 from .site import Store
 
+REJECTED_ROW = ("encounter_id", "part", "file", "file_id", "line", "reason", "row")
+
 
 @dataclass(frozen=True)
 class Plan:
@@ -29,6 +32,10 @@ class Plan:
     encounters: Held
     rejected_encounters: Held
     retractions: Held
+    shifted: bool
+    """Whether the site's mapping says that its dates are shifted."""
+    left_out: list[str]
+    """The ids of the files that are not admitted."""
 
 
 @dataclass(frozen=True)
@@ -47,6 +54,7 @@ class ShardResult:
 
     files: Written
     entries: Held | None
+    losses: Tally
 
 
 def update_shard(deriver: Deriver, plan: Plan, work: ShardWork) -> ShardResult:
@@ -56,22 +64,36 @@ def update_shard(deriver: Deriver, plan: Plan, work: ShardWork) -> ShardResult:
         for held in (plan.stale, plan.entries, plan.encounters, plan.rejected_encounters)
     )
     stale, events, entries = ids["encounter_id"], EVENTS.empty(), None
+    rows = events.with_columns(fate=pl.lit("accepted"), reason=pl.lit(None, pl.String))
     rejected = rejected.drop("shard").with_columns(type=pl.lit("encounter"))
     is_open = encounters["discharge_time"].has_nulls()
     if work.parts:
         max_stay = timedelta(days=run.settings.load.max_stay_days)
         stored = event_rows(store, work.shard, work.parts, wanted, keep=is_open)
-        rows = resolve_events(stored, encounters, plan.retractions.read(), max_stay)
+        rows = resolve_events(stored, encounters, plan.retractions.read(), max_stay, shifted=plan.shifted)
         events = rows.filter(fate="accepted")
         fates = event_entries(rows, events)
         entries = Held.of(run.scratch, fates.with_columns(shard=pl.lit(work.shard, pl.Int64)))
         rejected = pl.concat([rejected, originals(rows.filter(fate="rejected")).select(rejected.columns)])
     events = EVENTS.conform(in_stored_order(_merged(EVENTS, work, stale, events).cast({"concept": CONCEPT})))
     rejected = _merged(REJECTED_EVENTS, work, stale, _with_rows(store, rejected))
+    losses = _losses(plan, work, encounters.join(ids, on="encounter_id", how="semi"), rows, rejected)
     files = {t.name: write_batches(run.lake, t, [rows]) for t, rows in ((EVENTS, events), (REJECTED_EVENTS, rejected))}
     if not is_open:
         files |= deriver.write(encounters, events)
-    return ShardResult(files, entries)
+    return ShardResult(files, entries, losses)
+
+
+def _losses(plan: Plan, work: ShardWork, stale: pl.DataFrame, rows: pl.DataFrame, rejected: pl.DataFrame) -> Tally:
+    """Of the `stale` encounters that remain. Those that go, and files that are held, are reported as such."""
+    admitted = ~pl.col("file_id").is_in(plan.left_out)
+    theirs = pl.col("encounter_id").is_in(stale["encounter_id"].implode())
+    events, before = (
+        scan_files(table, work.present[table.name]).filter(admitted) for table in (EVENTS, REJECTED_EVENTS)
+    )
+    published = events.filter(theirs).select("file_id", "line", "concept", "status").collect()
+    lost = lost_events(published, rows) if published.height else Tally()
+    return lost + newly_rejected(before.collect(), rejected.filter(admitted))
 
 
 def _with_rows(store: Store, rejected: pl.DataFrame) -> pl.DataFrame:

@@ -5,13 +5,14 @@ harmonised. Everything published is a function of the parts of the admitted file
 rebuild, and why a changed mapping needs no source file.
 """
 
+import json
 import os
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import date, datetime, timedelta
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 from urllib.parse import quote
 
 import polars as pl
@@ -20,6 +21,7 @@ from pydantic import BaseModel, Field
 from ...pipelines.fingerprint import fingerprint
 from ...pipelines.gates.profile import Profile
 from ...pipelines.sources.identifiers import keyed_hash
+from ...pipelines.sources.order import file_time, order_key
 from ...schemas.concepts import DICTIONARY_TEXT
 from ...schemas.errors import LungcastError
 from ...schemas.locations import place
@@ -33,10 +35,27 @@ from ..lake.run import Run
 from ..lake.store import Lake, Snapshot
 
 # Raise this when harmonising changes its results, so that every lake replays its stored rows.
-_HARMONISER = 2
+HARMONISER = 3
 
 Period = tuple[date, date]
 Status = Literal["admitted", "held", "withdrawn", "replaced"]
+
+
+class Delivery(BaseModel):
+    """What gives a file its place in file order: its `time`, and the name under which it was `seen`."""
+
+    time: datetime
+    name: str
+    seen: datetime
+
+    @classmethod
+    def of(cls, name: str, run_time: datetime, seen: datetime) -> "Delivery":
+        """All the files that one run finds count as first seen together, and so go by their names."""
+        return cls(time=file_time(name, run_time), name=name, seen=seen)
+
+    @property
+    def order(self) -> str:
+        return order_key(self.time, self.name, self.seen)
 
 
 class SourceFile(BaseModel):
@@ -48,6 +67,7 @@ class SourceFile(BaseModel):
     loaded_time: datetime
     changed_time: datetime
     run_id: str
+    delivery: Delivery
     sightings: dict[str, str] = Field(default_factory=dict)
     """The names under which this content is now in the site's folder, each with its size and times."""
     size: int = 0
@@ -60,6 +80,8 @@ class SourceFile(BaseModel):
     """What was made of its parts. Each name starts with the part's and ends in what it holds, such as `events`."""
     recipe: str = ""
     """The mapping and dictionary that harmonised them."""
+    harmoniser: int = 0
+    """The version of the rules that did."""
     edition: str = ""
     """The state of the dictionary files that its look-ups were last checked against."""
     erasures: int = 0
@@ -80,6 +102,10 @@ class SourceFile(BaseModel):
     @property
     def live(self) -> bool:
         return self.status in ("admitted", "held")
+
+    @property
+    def order(self) -> str:
+        return self.delivery.order
 
     def named(self, kind: str) -> list[str]:
         return [name for name in self.harmonised if name.endswith(kind)]
@@ -144,7 +170,7 @@ class Site:
 
     @property
     def recipe(self) -> str:
-        return fingerprint(self.mapping.model_dump_json(), DICTIONARY_TEXT, self.max_stay, _HARMONISER)
+        return fingerprint(self.mapping.model_dump_json(), DICTIONARY_TEXT, self.max_stay, HARMONISER)
 
     def pseudonym_key(self) -> str | None:
         """The key, if the site has one. Another key, or none, would make strangers of the site's own patients."""
@@ -181,7 +207,7 @@ class Site:
             counts = dict.fromkeys(FATES, 0) | (fates.get(file.file_id, {}) if file.live else {"held": file.rows})
             if sum(counts.values()) != file.rows:
                 raise LungcastError(f"The rows of {file.file} do not add up, so nothing was published. This is a bug.")
-            counts |= {"rows_read": file.rows, "skipped": file.skipped}
+            counts |= {"rows_read": file.rows, "skipped": file.skipped, "file_time": file.delivery.time}
             rows.append(dict(file) | counts | {"site": self.name, "state": file.model_dump_json()})
         change.replace(SOURCE_FILES, pl.DataFrame(rows, SOURCE_FILES.schema), site=self.name)
 
@@ -195,15 +221,40 @@ def locked_site(run: Run, name: str) -> Iterator[Site]:
         settings = site_settings(run.lake.settings(), name)
         with committing(run.lake) as snapshot:
             state = next(snapshot.read(SITES, site=name).iter_rows(named=True), {})
-        gone = state and settings.mapping and not place(settings.mapping).exists()
-        mapping = Mapping.model_validate_json(state["mapping"]) if gone else read_mapping(settings)
+        mapping = _mapping(settings, state.get("mapping"))
         stored = (state.get("complete_through"), state.get("derived_with", ""), state.get("key_check"))
         yield Site(run, name, settings, snapshot, mapping, source_files(snapshot, name), *stored)
 
 
+def _mapping(settings: SiteSettings, stored: str | None) -> Mapping:
+    """The site's mapping. One whose file has gone stays in force, and so does a zone that nothing now names."""
+    if stored and settings.mapping and not place(settings.mapping).exists():
+        kept = Mapping.model_validate_json(stored)
+        return kept.model_copy(update={"timezone": settings.timezone or kept.timezone})
+    mapping = read_mapping(settings)
+    zone = mapping.timezone or (json.loads(stored)["timezone"] if stored else None)
+    return mapping.model_copy(update={"timezone": zone})
+
+
 def source_files(snapshot: Snapshot, site: str) -> dict[str, SourceFile]:
-    states = snapshot.scan(SOURCE_FILES, site=site).select("file_id", "state").collect()
-    return {file_id: SourceFile.model_validate_json(state) for file_id, state in states.iter_rows()}
+    rows = snapshot.scan(SOURCE_FILES, site=site).select("file_id", "state", "file_time").collect()
+    if rows["file_time"].has_nulls():
+        return _with_file_order([json.loads(state) for state in rows["state"]])
+    return {file_id: SourceFile.model_validate_json(state) for file_id, state, _ in rows.iter_rows()}
+
+
+def _with_file_order(states: list[dict[str, Any]]) -> dict[str, SourceFile]:
+    """Lake format 1 stored no file order, but it did store when each file was read, and by which run."""
+    run_times, last_versions, files = {}, {}, {}
+    for state in sorted(states, key=lambda state: datetime.fromisoformat(state["loaded_time"])):
+        name, seen = state["file"], datetime.fromisoformat(state["loaded_time"])
+        delivery = last_versions[name] = Delivery.of(name, run_times.setdefault(state["run_id"], seen), seen)
+        files[state["file_id"]] = SourceFile.model_validate({"delivery": delivery} | state)
+    for file in files.values():
+        # What its name holds now came last, even if it had been there before.
+        if file.file in file.sightings and file.order < (last := last_versions[file.file]).order:
+            file.delivery = last.model_copy(update={"seen": last.seen + timedelta.resolution})
+    return files
 
 
 def site_settings(settings: Settings, name: str) -> SiteSettings:

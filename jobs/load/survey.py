@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
+from datetime import UTC, datetime
 from itertools import islice
 from pathlib import Path
 
@@ -11,7 +12,7 @@ import polars as pl
 from ...pipelines.gates.files import own_measures
 from ...pipelines.gates.profile import combine, profile_block
 from ...pipelines.gates.survey import findings, tally
-from ...pipelines.harmonise.rows import harmonise
+from ...pipelines.harmonise.rows import harmonise_file
 from ...pipelines.sources.decode import decode
 from ...pipelines.sources.dictionaries import answers_for, entries_in
 from ...pipelines.sources.layout import sources_in, to_log
@@ -66,14 +67,16 @@ def _survey_file(
 ) -> FileSurvey:
     profiles, empty, fault = [], not mapping.allow_empty, None
     try:
-        for raw in islice(decode(folder, name, mapping), _MOST_BLOCKS):
-            empty, answers = False, answers_for(raw, name, mapping, entries)
-            profiles.append(profile_block(raw, harmonise(raw, name, mapping, answers)))
+        raws = islice(decode(folder, name, mapping), _MOST_BLOCKS)
+        blocks = [(raw, answers_for(raw, name, mapping, entries)) for raw in raws]
+        for (raw, answers), found in zip(blocks, harmonise_file(blocks, name, mapping), strict=True):
+            empty = False
+            profiles.append(profile_block(raw, found, mapping, datetime.now(UTC)))
             sources = [source for source in sources_in(raw, name, mapping) if isinstance(source, EventSource)]
             tallies += [tally(to_log(raw, source, mapping, answers), mapping) for source in sources]
     except UnreadableFileError as error:
         fault = str(error)
     profile = combine(profiles)
     measures = own_measures(fault, empty, profile, limits.max_rejected_share)
-    problem = " ".join(measure.complaint for measure in measures if measure.value > measure.limit)
+    problem = " ".join(measure.complaint for measure in measures if measure.fails)
     return FileSurvey(name, profile.rows, profile.rejected.some, problem)

@@ -14,6 +14,7 @@ from ...schemas.tables.models import PREDICTIONS
 from .. import progress
 from ..lake.change import Change
 from ..lake.run import Run
+from ..load.subjects import enrol
 from ..models.registry import Release, next_version, register
 from ..models.remote import Kept, later, once
 from ..models.results import Results, Work
@@ -24,6 +25,7 @@ from .executors import Executors
 def study_table(run: Run, request: TableRequest) -> None:
     """The file may be on this machine alone, so it is read here. From then on it is treated like the lake's rows."""
     cohort, flow = table_cohort(request, run.settings, run.start_time)
+    cohort = enrol(run, request.task, cohort)
     sites = dict(cohort.cases.group_by("split").agg(pl.col("site").unique()).iter_rows())
     kept = Kept.of(run.scratch, cohort)
     study = run_study(kept, run.settings, Executors(run))

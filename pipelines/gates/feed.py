@@ -6,6 +6,7 @@ from datetime import datetime, timedelta
 import polars as pl
 
 from ...schemas.concepts import MEASUREMENTS
+from ..bins.deaths import STILL_IN_HOSPITAL
 from .files import Measure
 
 _DAY = timedelta(days=1)
@@ -77,7 +78,8 @@ def _activity(encounters: pl.DataFrame, window: Window) -> tuple[float, float]:
     def admissions(start: datetime, end: datetime) -> pl.Expr:
         return pl.col("admit_time").is_between(start, end, closed="right").sum()
 
-    shares = encounters.select(
+    # Of a patient who died at an unknown time, it is not known which days they filled a bed.
+    shares = encounters.filter(STILL_IN_HOSPITAL | pl.col("discharge_time").is_not_null()).select(
         (amount(window.split, window.end) / amount(window.start, window.split)).alias(amount.__name__)
         for amount in (bed_seconds, admissions)
     )

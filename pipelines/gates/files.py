@@ -1,16 +1,20 @@
 """The gate that a file passes before its rows are admitted."""
 
 from dataclasses import dataclass
+from datetime import timedelta
 from math import isclose
 
 from ...schemas.concepts import CONCEPTS
 from ...schemas.expectations import Verdict, between, run_suite
+from ..harmonise.reasons import ROUNDED_ID
 from ..harmonise.vocabulary import IGNORED
 from .profile import ConceptProfile, Profile, Share
 
 # With fewer encounters or rows than this on either side, a difference from earlier files may be chance.
 _ENOUGH = 20
 _JUMP = 0.4
+# A feed that runs an hour ahead has this much of its last day in the future, and a few mistyped times have less.
+_AHEAD = 0.02
 _CLOCK_SIGNS = {
     "before_admission": "vitals start before admission",
     "after_discharge": "vitals go on after discharge",
@@ -26,6 +30,10 @@ class Measure:
     value: float
     limit: float
     complaint: str
+
+    @property
+    def fails(self) -> bool:
+        return self.value > self.limit
 
 
 def judge(measures: list[Measure]) -> tuple[list[Verdict], list[str]]:
@@ -52,9 +60,36 @@ def own_measures(fault: str | None, empty: bool, profile: Profile, max_rejected_
     )
     return [
         readable,
+        *_zone_and_id_measures(profile),
         Measure("the file has rows", empty, 0, "The file has no rows."),
         Measure(
             f"at most {max_rejected_share:.0%} of rows are rejected", rejected.value, max_rejected_share, complaint
+        ),
+    ]
+
+
+def _zone_and_id_measures(profile: Profile) -> list[Measure]:
+    naive, ahead = (profile.clock.get(name, Share()) for name in ("needs_zone", "ahead"))
+    return [
+        Measure(
+            "the times have a zone",
+            naive.value,
+            0.5,
+            "Its times have no offset, and the site has no time zone. Run `backfill` with --timezone, such as "
+            "America/New_York or UTC.",
+        ),
+        Measure(
+            "the clock is not ahead",
+            ahead.value * (ahead.some > 1 and naive.value <= 0.5),
+            _AHEAD,
+            "Its latest times were still in the future when it came. Check the site's time zone.",
+        ),
+        Measure(
+            "no spreadsheet has rounded the ids",
+            profile.rounded_ids or ROUNDED_ID in profile.reasons,
+            0,
+            "A spreadsheet seems to have rounded its ids, to a form like 1.23457E+11 or 123457000000, which would "
+            "merge patients. Export it again with the ids as text.",
         ),
     ]
 
@@ -81,6 +116,28 @@ def history_measures(profile: Profile, history: Profile) -> list[Measure]:
         ),
         Measure("the clock has not shifted", len(signs), 0, f"The clock may have shifted: {'; '.join(signs)}."),
     ]
+
+
+def repeat_measures(shift: timedelta | None, has_zeros: str | None) -> list[Measure]:
+    """Whether a file repeats earlier rows with a `shift`, or ids that have leading zeros in the file `has_zeros`."""
+    return [
+        Measure("no rows come again at other times", bool(shift), 0, _shifted_words(shift or timedelta(0))),
+        Measure("the ids keep their leading zeros", bool(has_zeros), 0, f"Its {lost_zeros(has_zeros or '')}"),
+    ]
+
+
+def lost_zeros(whole: str) -> str:
+    return (
+        f"ids lack the leading zeros that they have in {whole}, as when a spreadsheet has saved them. Export it again "
+        "with the ids as text."
+    )
+
+
+def _shifted_words(shift: timedelta) -> str:
+    return (
+        f"It repeats earlier rows with their times shifted by {shift / timedelta(hours=1):+g} hours. If the new times "
+        "are the right ones, `withdraw` the earlier files of events and `release` this one."
+    )
 
 
 def _jumped(now: Share, before: Share) -> bool:

@@ -20,7 +20,14 @@ TIMES = (*STARTS, "discharge_time", "icu_discharge_time", "recorded_time")
 _GIVEN = ("patient_id", "merged_into", "hospital", "admission_id", "age", "sex", "race", "unit", "died", *TIMES)
 # What else decides an outcome: the death has a time of day, the discharge has none, the site lists its patients'
 # deaths, and the row's outcome is neither dead nor alive.
-FIELDS = (*_GIVEN, "death_timed", "discharge_dated", "deaths_listed", "outcome_unknown")
+# Each goes with the field that it qualifies.
+QUALIFIERS = {
+    "death_timed": "death_time",
+    "discharge_dated": "discharge_time",
+    "deaths_listed": "death_time",
+    "outcome_unknown": "died",
+}
+FIELDS = (*_GIVEN, *QUALIFIERS)
 
 _OF_PATIENT = PATIENT + pl.col("patient_id")
 # For each level: a row's own id, and what it is filed under if it has none.

@@ -41,6 +41,7 @@ def harmonise_events(log: pl.DataFrame, mapping: Mapping, source: EventSource) -
     if mapping.linked:
         filed = pl.coalesce(PATIENT + pl.col("patient_id"), "encounter_id") if "patient_id" in log else "encounter_id"
         log = log.with_columns(named="encounter_id", encounter_id=filed, undated=source.undated)
+    log = log if "source_name" in log else log.with_columns(source_name="type")
     rows = _split_pairs(log, [name for name, concept in concepts.items() if concept == PAIR])
     texts = [name for name, concept in concepts.items() if concept in CONCEPTS and CONCEPTS[concept].kind == "text"]
     rows = rows.with_columns(is_text=pl.col("type").is_in(texts).fill_null(False), status=_status(rows["status"]))
@@ -64,6 +65,8 @@ def harmonise_events(log: pl.DataFrame, mapping: Mapping, source: EventSource) -
         read_numbers(rows["dose"], mapping.decimal)["number"].alias("dose"),
         "dose_unit",
         "type",
+        "source_name",
+        pl.lit(mapping.events.index(source), pl.UInt16).alias("section"),
         "reason",
         *(["named", "undated"] if mapping.linked else []),
     )

@@ -7,8 +7,9 @@ import polars as pl
 
 from ...schemas.tables.provenance import FATES
 from ..sources.identifiers import PATIENT
+from .clock import REACH, reach
 from .placement import patients_of_ids
-from .versions import last_known_times, originals
+from .versions import originals
 
 # An encounter may come before its events, so it takes at least this much of its shard's room.
 _LEAST_ROWS = 250
@@ -25,12 +26,9 @@ def count_fates(rows: pl.DataFrame) -> pl.DataFrame:
 
 def event_entries(rows: pl.DataFrame, events: pl.DataFrame) -> pl.DataFrame:
     """The entries of resolved rows of events, of which `events` are the accepted ones."""
-    reach = last_known_times(events)
-    if "filed" in rows:
-        reach = reach.join(events.select("encounter_id", "filed").unique(), on="encounter_id")
-        reach = reach.group_by(encounter_id="filed").agg(pl.col("last_known_time").max())
-        rows = rows.with_columns(encounter_id="filed")
-    return count_fates(originals(rows)).join(reach, on="encounter_id", how="left")
+    filed = "filed" if "filed" in rows else "encounter_id"
+    fates = count_fates(originals(rows).with_columns(encounter_id=filed))
+    return fates.join(reach(events, filed), on="encounter_id", how="left")
 
 
 def with_kin(stale: pl.Series, before: pl.DataFrame, now: pl.DataFrame) -> pl.Series:
@@ -64,13 +62,13 @@ def reindexed(
     is_stale = pl.col("encounter_id").is_in(stale.implode())
     entries = pl.concat([index.filter(kept).drop("shard"), fresh], how="diagonal")
     # An encounter that has lost all its rows keeps an empty entry until its shard has been cleared of it.
-    emptied = index.filter(is_stale).join(entries, on="encounter_id", how="anti").drop("shard", "last_known_time")
+    emptied = index.filter(is_stale).join(entries, on="encounter_id", how="anti").drop("shard", *REACH)
     entries = pl.concat([entries, emptied.with_columns(pl.lit(0, pl.Int64).alias(f) for f in FATES)], how="diagonal")
     assigned = index.select("encounter_id", "shard").unique()
     shards = (_shards if published is None else _shards_by_patient)(entries, assigned, encounters, room)
     moved = index.unique("encounter_id").join(shards, on=["encounter_id", "shard"], how="anti").filter(is_stale)
     moved = moved.with_columns(*(pl.lit(0, pl.Int64).alias(f) for f in FATES), part=_MOVED + pl.col("shard").cast(str))
-    traces = pl.concat([left_behind, moved]).unique(["encounter_id", "part"]).drop("last_known_time")
+    traces = pl.concat([left_behind, moved]).unique(["encounter_id", "part"]).drop(REACH)
     entries = entries.join(shards, on="encounter_id").with_columns(stale=is_stale)
     return pl.concat([entries, traces.with_columns(stale=True)], how="diagonal")
 

@@ -8,6 +8,20 @@ import polars as pl
 from .times import UNREADABLE
 
 TWO_PATIENTS = "encounter or admission is listed under two patients"
+CONFLICT = "versions of the encounter conflict: send it again, once, in a later file"
+DROPPED_ZEROS = "patient_id has lost its leading zeros, as in a spreadsheet: export the ids as text"
+ROUNDED_ID = "id is rounded to a form like 1.23457E+11, as in a spreadsheet: export the ids as text"
+NO_ZONE = "hospital has no time zone: add it under [timezones] in the mapping"
+FUTURE = "time is in the future: check the site's time zone, or set `shifted_dates` if its dates are made up"
+MISTYPED_YEAR = "stay seems to be in a mistyped year: if it is right, use `lungcast release` on its file"
+AFTER_DISCHARGE = "time is over 14 days after discharge"
+BEFORE_ADMISSION = "vital sign is dated most of a year before admission"
+STRAY = "time stands alone, weeks after all others of an open stay"
+# Rows that are newly rejected for these reasons are a problem of the run, since someone at the site must mend them.
+REPORTED = (
+    *(TWO_PATIENTS, CONFLICT, DROPPED_ZEROS, ROUNDED_ID, NO_ZONE),
+    *(FUTURE, MISTYPED_YEAR, AFTER_DISCHARGE, BEFORE_ADMISSION, STRAY),
+)
 
 Fault = tuple[pl.Expr, str | pl.Expr]
 

@@ -20,9 +20,9 @@ def _ids() -> list[pl.Expr]:
 def with_retractions(rows: pl.DataFrame, retractions: pl.DataFrame) -> pl.DataFrame:
     """The placed rows, and a retracted version of each event that a retraction names, as a `copy`."""
     hit = rows.filter(pl.col("admitted"), pl.col("reason").is_null(), is_among(retractions["event_id"]))
-    events = hit.sort("time", "concept", "text", "unit").unique(["encounter_id", "event_id"], keep="last")
-    events = events.drop("recorded_time", "file", "file_id", "line")
-    theirs = retractions.select("recorded_time", "file", "file_id", "line", target="event_id")
+    events = hit.sort("time", "text", "unit").unique(["encounter_id", "concept", "event_id", "section"], keep="last")
+    origin = ["recorded_time", "file", "file_id", "line", "order", "seen_time"]
+    events, theirs = events.drop(origin), retractions.select(*origin, target="event_id")
     ends = pl.concat(events.with_columns(target=id_).join(theirs, on="target") for id_ in _ids()).with_columns(
         *(pl.lit(None).alias(name) for name in ("value", "bound", "dose", "dose_unit", "end_time", "end_time_clock")),
         pl.col("recorded_time").dt.replace_time_zone(None),

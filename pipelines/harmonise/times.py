@@ -7,13 +7,14 @@ clock, and `<name>_clock`, which says what clock that was. zones.py finishes the
 import re
 from collections.abc import Sequence
 from contextlib import suppress
-from datetime import date, datetime
+from datetime import datetime
 
 import polars as pl
 import pyarrow as pa
 
 from ...schemas.errors import UnreadableFileError
 from ...schemas.mapping import Mapping
+from .dates import read_days
 
 UTC, LOCAL, DATE, UNREADABLE = range(4)
 
@@ -30,12 +31,6 @@ _PARTS = (
     r"(?i)^(?P<day>.*?)(?:(?:T|[\s,_]+(?:at\s+)?)(?P<h>\d{1,2}):(?P<m>\d{2})(?::(?:(?P<s>\d{2})(?:[.,](?P<f>\d+))?)?)?"
     r"\s*(?:(?P<half>[ap])\.?m\.?)?\s*(?P<zone>Z|UTC|GMT)?\s*(?:(?P<sign>[+-])(?P<oh>\d{1,2}):?(?P<om>\d{2})?)?)?$"
 )
-_PLAIN_DAYS = ["%Y %m %d", "%d%b%Y"] + [
-    order.format(month)
-    for month in ("%b", "%B")
-    for order in ("%d {} %Y", "{} %d %Y", "%d {} %y", "%Y {} %d", "%a %d {} %Y", "%A %d {} %Y", "%A {} %d %Y")
-]
-_ORDERED_DAYS = {"day_first": ["%d %m %Y", "%d %m %y"], "month_first": ["%m %d %Y", "%m %d %y"]}
 
 
 def read_times(
@@ -44,7 +39,6 @@ def read_times(
     """Replace each named column by its reading and its clock."""
     quick = {name: _read_quickly(log[name], mapping.time_format) for name in names}
     texts = [log[name].filter(read["clock"] == UNREADABLE).cast(pl.String) for name, read in quick.items()]
-    # The columns are read together, so that a 13th in one settles the order of day and month in all.
     rest = _read_any_spelling(pl.concat(texts).unique(), mapping.date_order)
     for (name, read), text in zip(quick.items(), texts, strict=True):
         reading, clock = read["reading"], read["clock"]
@@ -56,6 +50,12 @@ def read_times(
             clock = clock.set((reading == reading.dt.truncate("1d")).fill_null(False), DATE)
         log = log.with_columns(reading.alias(name), clock.alias(f"{name}_clock"))
     return log
+
+
+def written_days(rows: pl.DataFrame, time_format: str | None) -> pl.DataFrame:
+    """The `day` as it is written in each `line` whose `text` is in no standard spelling."""
+    odd = rows.filter(_read_quickly(rows["text"], time_format)["clock"] == UNREADABLE).cast({"text": pl.String})
+    return odd.join(_split(odd["text"].unique()), on="text").select("line", "day")
 
 
 def _read_quickly(values: pl.Series, time_format: str | None) -> pl.DataFrame:
@@ -104,12 +104,16 @@ def _iso(values: pl.Series, pattern: str, zone: str | None) -> pl.Series:
     return times
 
 
+def _split(texts: pl.Series) -> pl.DataFrame:
+    spaced = texts.str.replace(_COMPACT, "$1 $2:$3:$4")
+    return spaced.str.extract_groups(_PARTS).struct.unnest().with_columns(text=texts)
+
+
 def _read_any_spelling(texts: pl.Series, date_order: str | None) -> pl.DataFrame:
     """Split off the time of day by pattern. What remains is one of few distinct days, which Python reads."""
-    spaced = texts.str.replace(_COMPACT, "$1 $2:$3:$4")
-    parts = spaced.str.extract_groups(_PARTS).struct.unnest().with_columns(text=texts)
+    parts = _split(texts)
     day = pl.col("day").replace_strict(
-        _days(parts["day"].drop_nulls().unique(), date_order), default=None, return_dtype=pl.Date
+        read_days(parts["day"].drop_nulls().unique(), date_order), default=None, return_dtype=pl.Date
     )
 
     def number(name: str) -> pl.Expr:
@@ -127,31 +131,3 @@ def _read_any_spelling(texts: pl.Series, date_order: str | None) -> pl.DataFrame
     return parts.select(
         "text", reading=pl.when(sound).then(day.cast(_NAIVE) + elapsed), clock=clock.otherwise(LOCAL).cast(pl.UInt8)
     )
-
-
-def _days(texts: pl.Series, date_order: str | None) -> dict[str, date | None]:
-    days = {text: _day(text, _PLAIN_DAYS) for text in texts if len(text) < 40}
-    unread = [text for text, day in days.items() if day is None]
-    ways = {order: {text: _day(text, formats) for text in unread} for order, formats in _ORDERED_DAYS.items()}
-    return days | ways[date_order or _order_shown(ways["day_first"], ways["month_first"])]
-
-
-def _order_shown(day_first: dict[str, date | None], month_first: dict[str, date | None]) -> str:
-    # Dates with dots put the day first wherever they are used.
-    for_day = any(day and (not month_first[text] or "." in text) for text, day in day_first.items())
-    for_month = any(day and not day_first[text] for text, day in month_first.items())
-    if for_day == for_month and day_first != month_first:
-        raise UnreadableFileError(
-            "Dates such as 01/02/2024 could put the day or the month first. Set `date_order` to "
-            '"day_first" or "month_first" in the mapping file.'
-        )
-    return "month_first" if for_month else "day_first"
-
-
-def _day(text: str, formats: Sequence[str]) -> date | None:
-    text = re.sub(r"^(\d{4})(\d\d)(\d\d)$", r"\1-\2-\3", text)
-    spaced = re.sub(r"[\s,./-]+", " ", re.sub(r"(?<=\d)(st|nd|rd|th)\b", "", text)).strip()
-    for pattern in formats:
-        with suppress(ValueError):
-            return datetime.strptime(spaced, pattern).date()
-    return None

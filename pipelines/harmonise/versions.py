@@ -1,6 +1,6 @@
-"""The identity of events: which rows repeat one another, and when each version gives way to the next.
+"""From the harmonised rows of some encounters to the versions of their events.
 
-Nothing here depends on the order in which rows arrived, only on what they say.
+Nothing here depends on how the rows were batched, only on what they say and on the order of their files.
 """
 
 from datetime import timedelta
@@ -8,38 +8,38 @@ from datetime import timedelta
 import polars as pl
 
 from .coma import coma_totals
+from .misdated import event_reason, with_strays_rejected
 from .placement import place_events
 from .reasons import first_reason
 from .retractions import with_retractions
+from .succession import with_succession
 from .zones import instant, time_note
 
 # The versions that were never replaced or withdrawn. Labels rest on these.
 STANDS = pl.col("superseded_time").is_null() & (pl.col("status") != "retracted")
 
-_EVENT = ["encounter_id", "event_id", "same_concept", "same_time", "same_text"]
-_CONTENT = ["value", "concept", "time", "text", "bound", "unit", "dose", "dose_unit", "end_time"]
-_LONGEST_SILENCE = timedelta(days=180)
-
 
 def resolve_events(
-    rows: pl.DataFrame, encounters: pl.DataFrame, retractions: pl.DataFrame, max_stay: timedelta
+    rows: pl.DataFrame, encounters: pl.DataFrame, retractions: pl.DataFrame, max_stay: timedelta, *, shifted: bool
 ) -> pl.DataFrame:
-    """All the rows of some encounters, each with its `fate`. Those accepted have the columns of `events`."""
+    """All the rows of some encounters, each with its `fate`. Those accepted have the columns of `events`.
+
+    The rows come with their file's `order` and `seen_time`, and whether it is `admitted`.
+    """
     if "named" in rows:
         rows = with_retractions(place_events(rows, encounters), retractions)
-    rows = rows.join(encounters.select("encounter_id", "timezone", "admit_time"), on="encounter_id", how="left")
-    rows = _in_utc(rows)
-    remote = pl.col("value").is_not_null() & ((pl.col("time") - pl.col("admit_time")).abs() > max_stay)
-    reason = first_reason((pl.col("admitted") & remote, f"time is over {max_stay.days} days from admission"))
-    rows = rows.with_columns(pl.col("reason").fill_null(reason), censored=pl.col("bound").is_not_null())
+    stays = encounters.select("encounter_id", "timezone", "admit_time", "discharge_time")
+    rows = _in_utc(rows.join(stays, on="encounter_id", how="left"))
+    misdated = pl.when("admitted").then(event_reason(max_stay, shifted=shifted))
+    rows = rows.with_columns(pl.col("reason").fill_null(misdated), censored=pl.col("bound").is_not_null())
     fate = first_reason(
         (pl.col("reason").is_not_null(), "rejected"),
         (~pl.col("admitted"), "held"),
         (pl.col("admit_time").is_null(), "waiting"),
     )
-    rows = rows.with_columns(fate=fate)
+    rows = (rows if shifted else with_strays_rejected(rows)).with_columns(fate=fate)
     sound = rows["fate"].is_null()
-    versions = _versions(rows.filter(sound))
+    versions = with_succession(rows.filter(sound))
     return pl.concat([versions, *coma_totals(versions), rows.filter(~sound)], how="diagonal")
 
 
@@ -60,25 +60,6 @@ def sort_key(ids: pl.Series) -> pl.Series:
     return ids.cast(pl.Enum(ids.unique().sort())).to_physical().cast(pl.Int64)
 
 
-def last_known_times(events: pl.DataFrame) -> pl.DataFrame:
-    """How far each encounter's events reach.
-
-    Open stays run to the latest of these, so one mistyped year would stretch them all. A time that follows months of
-    silence in its encounter is therefore left out.
-    """
-    known = pl.col("known_time")
-    days = (
-        events.group_by("encounter_id", day=known.dt.date())
-        .agg(known.max(), pl.col("admit_time").first())
-        .drop_nulls()
-        .sort("encounter_id", "day")
-    )
-    silence = known - pl.max_horizontal(known.shift().over("encounter_id"), "admit_time")
-    days = days.with_columns(silent=silence > _LONGEST_SILENCE)
-    heard = days.filter(pl.col("silent").cum_sum().over("encounter_id") == 0)
-    return heard.group_by("encounter_id").agg(last_known_time=known.max())
-
-
 def _in_utc(rows: pl.DataFrame) -> pl.DataFrame:
     rows = rows.with_columns(
         instant(rows, "time"),
@@ -92,35 +73,3 @@ def _in_utc(rows: pl.DataFrame) -> pl.DataFrame:
         # Feeds write a zero or the like for an end that they do not know.
         end_time=pl.when(pl.col("end_time") >= pl.col("time")).then("end_time"),
     )
-
-
-def _versions(rows: pl.DataFrame) -> pl.DataFrame:
-    anonymous = pl.col("event_id").is_null()
-    rows = rows.with_columns(
-        pl.when(anonymous).then(name).alias(f"same_{name}") for name in ("concept", "time", "text")
-    )
-    # Most events have one version, and need no sorting. A clash of hashes only sends a row the long way.
-    several = rows.select(_EVENT).hash_rows().is_duplicated()
-    single = rows.filter(~several).with_columns(fate=pl.lit("accepted"))
-    return pl.concat([_succession(rows.filter(several)), single], how="diagonal")
-
-
-def _succession(rows: pl.DataFrame) -> pl.DataFrame:
-    """Order each event's versions, and cut them into *reigns*: sets of values that count at the same time.
-
-    A version starts a new reign, except that a final value without an id joins the one in progress.
-    """
-    rows = rows.sort(*_EVENT, "known_time", "status", *_CONTENT, "time_note", "file", "file_id", "line")
-    rows = rows.with_columns(
-        event=pl.struct(_EVENT).rle_id(), replaces=pl.col("event_id").is_not_null() | (pl.col("status") != "final")
-    )
-    repeats_last = pl.all_horizontal(pl.col(c).eq_missing(pl.col(c).shift()) for c in ["event", "status", *_CONTENT])
-    starts = pl.col("event").is_first_distinct() | (pl.col("replaces") & ~repeats_last)
-    rows = rows.with_columns(reign=starts.cum_sum())
-    withdrawn = pl.col("status") == "retracted"
-    first = pl.struct("reign", withdrawn, *_CONTENT).is_first_distinct()
-    # The retraction of an undated diagnosis may itself be undated, and must still end it.
-    start = pl.col("known_time").fill_null(pl.col("admit_time"))
-    ends = rows.filter(starts).select("event", reign=pl.col("reign") - 1, superseded_time=start)
-    rows = rows.with_columns(fate=pl.when(first).then(pl.lit("accepted")).otherwise(pl.lit("duplicates")))
-    return rows.join(ends, on=["event", "reign"], how="left").drop("event", "replaces", "reign")

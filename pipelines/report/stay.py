@@ -56,7 +56,8 @@ class Stay:
         stay = self.encounter
         who = ", ".join(filter(None, [stay["sex"], "" if stay["age"] is None else f"aged {stay['age']:.0f}"]))
         admitted = f"Admitted to {stay['hospital']} at {stay['admit_time']:%Y-%m-%d %H:%M} UTC, which is hour 0"
-        return f"{admitted}{f'; {who}' if who else ''}. {'' if stay['discharge_time'] else 'The stay is open.'}".strip()
+        ended = stay["discharge_time"] or stay["died"]
+        return f"{admitted}{f'; {who}' if who else ''}. {'' if ended else 'The stay is open.'}".strip()
 
     def milestones(self) -> list[tuple[datetime, str]]:
         stay = self.encounter

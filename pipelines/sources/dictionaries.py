@@ -20,7 +20,7 @@ def entries_in(raw: pl.DataFrame, name: str, mapping: Mapping) -> pl.DataFrame:
         if isinstance(source, DictionarySource)
     ]
     entries = pl.concat([NO_ENTRIES, *(log.select(NO_ENTRIES.columns).cast(pl.String) for log in found)])
-    return entries.drop_nulls([*QUESTION, "value"]).unique().sort(QUESTION)
+    return entries.drop_nulls([*QUESTION, "value"]).unique().sort(*QUESTION, "value")
 
 
 def answers_for(raw: pl.DataFrame, name: str, mapping: Mapping, entries: Sequence[pl.LazyFrame]) -> pl.DataFrame:
@@ -38,9 +38,12 @@ def answers_for(raw: pl.DataFrame, name: str, mapping: Mapping, entries: Sequenc
 
 
 def answered(questions: pl.DataFrame, entries: Sequence[pl.LazyFrame]) -> pl.DataFrame:
-    """The questions with their `value`, or null. Of several entries the latest recorded wins, then the highest."""
+    """The questions with their `value`, or null, given entries in file order.
+
+    Of several entries the latest recorded wins, then that of the later file, and within a block the highest.
+    """
     if questions.is_empty() or not entries:
         return questions.with_columns(value=pl.lit(None, pl.String))
     found = pl.concat(entries).filter(pl.col(name).is_in(questions[name].unique().implode()) for name in QUESTION)
-    latest = found.collect().sort("recorded_time", "value").unique(QUESTION, keep="last")
+    latest = found.collect().sort("recorded_time", maintain_order=True).unique(QUESTION, keep="last")
     return questions.join(latest.drop("recorded_time"), on=QUESTION, how="left", maintain_order="left")

@@ -15,7 +15,7 @@ from .delimited import EXTRA, LINE, lacks_columns, missing_columns
 
 # Where a decoder makes several tables of one file, each block names its own in this column.
 TABLE = "_table"
-ID_FIELDS = ("encounter_id", "patient_id", "admission_id")
+ID_FIELDS = ("encounter_id", "patient_id", "admission_id", "merged_into")
 
 BLANKS = ["", "-", "\\N", "NULL", "null", "Null", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NaT", "<NA>"]
 

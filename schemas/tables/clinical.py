@@ -20,6 +20,7 @@ ENCOUNTERS = Table(
         Column("hospital", "text", "The hospital; the site's name where the feed gives none.", required=True),
         ENCOUNTER_ID,
         Column("patient_id", "text", "The patient, unique within the site.", required=True),
+        Column("former_patient_ids", "text", "The ids that have been merged into the patient's, one on each line."),
         Column("admission_id", "text", "The admission; the encounter's id where the feed gives none.", required=True),
         Column("admit_time", "time", "Admission to hospital.", required=True),
         Column("discharge_time", "time", "Discharge from hospital or death; null while the stay is open."),

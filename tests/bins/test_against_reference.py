@@ -85,6 +85,8 @@ def test_nothing_known_after_a_time_changes_a_row_that_ends_by_then(versions, cu
 @settings(max_examples=30)
 @given(histories(), st.randoms())
 def test_order_and_repetition_of_rows_change_nothing(versions, random):
+    # Of two corrections that are known at once, the later line wins.
+    versions = list({(v.concept, known(v)) if v.status == "corrected" else v: v for v in versions}.values())
     shuffled = versions + random.sample(versions, len(versions) // 2)
     random.shuffle(shuffled)
     columns = ["concept", "time", "known_time", "superseded_time", "value", "status", "event_id"]

@@ -5,7 +5,7 @@ import polars as pl
 import pytest
 from lakes import write
 from polars.testing import assert_frame_equal
-from specs import MAX_STAY, at, blocks_of, tables
+from specs import MAX_STAY, at, blocks_of, from_file, tables
 
 from lungcast.pipelines.harmonise.reasons import TWO_PATIENTS
 from lungcast.pipelines.harmonise.resolution import resolve_encounters, without_repeats
@@ -65,7 +65,7 @@ def test_ages_as_they_are_written(age, years):
     ("row", "reason"),
     [
         ("e1,p1,2024-03-01 10:00,2024-02-01 10:00,60,F,,,", "discharge is before admission"),
-        ("e1,p1,2024-03-01 10:00,9999-12-31 00:00,60,F,,,", "stay is over 1100 days"),
+        ("e1,p1,2024-03-01 10:00,2042-03-02 00:00,60,F,,,", "stay is over 1100 days"),
         ("e1,,2024-03-01 10:00,,60,F,,,", "patient_id is missing"),
     ],
 )
@@ -108,10 +108,10 @@ def test_leaving_out_repeats_as_they_come_changes_no_encounter(folder, seed):
     write(folder, "encounters.csv", "\n".join([HEADER, *lines, ""]))
     ((name, raw),), mapping = blocks_of(folder)
     rows = harmonise(raw, name, mapping, NO_ENTRIES)["encounters"]
-    rows = rows.with_columns(part=pl.lit("0"), file=pl.lit(name), file_id=pl.lit("0"), admitted=True)
+    rows = from_file(rows, name)
     left = rows.clear()
     for piece in rows.sample(fraction=1, shuffle=True, seed=seed).iter_slices(20):
         left = without_repeats(pl.concat([left, piece]))
-    assert left.height == rows.drop("line", "recorded_time").n_unique() < rows.height
+    assert left.height == without_repeats(rows).height < rows.height
     whole, lean = (resolve_encounters(some, "site", mapping, MAX_STAY)[0].drop("index") for some in (rows, left))
     assert_frame_equal(lean, whole, check_row_order=False)

@@ -84,7 +84,7 @@ def test_a_retracted_admission_goes_and_its_events_wait(site):
     [
         ("s,c,SECRET-p,2024-03-01 12:00", "two patients"),
         ("SECRET-b,c,q,2024-03-01 12:00", "id of another admission"),
-        ("s,c,q,2204-03-01 12:00", "over 1100 days"),
+        ("s,c,q,2020-03-01 12:00", "over 1100 days"),
     ],
 )
 def test_an_icu_stay_that_contradicts_its_admission_is_rejected(site, stay, reason):

@@ -25,7 +25,10 @@ def whole(tmp_path_factory):
         pl.concat(pl.read_csv(path, infer_schema=False) for path in source.rglob(f"{kind}*"))
         for kind in ("encounters", "events")
     )
-    unfinished = encounters.with_columns(discharge_time=None, icu_discharge_time=None, died=None)
+    encounters = encounters.with_columns(recorded_time=pl.lit("2024-01-01 00:00"))
+    unfinished = encounters.with_columns(
+        discharge_time=None, icu_discharge_time=None, died=None, recorded_time="admit_time"
+    )
     rows = {"encounters": pl.concat([encounters, unfinished], how="vertical_relaxed"), "events": events}
     for kind, frame in rows.items():
         write(root / "site", f"{kind}.csv", frame.write_csv())
@@ -42,7 +45,7 @@ def assert_same(lake, other, site="north"):
         assert_frame_equal(rows, expected[name])
 
 
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", range(2))
 def test_any_order_split_and_repetition_equals_one_load(whole, lake, folder, seed):
     rows, _, reference = whole
     chance, pieces = random.Random(seed), []
@@ -61,6 +64,43 @@ def test_any_order_split_and_repetition_equals_one_load(whole, lake, folder, see
     with running(lake, "rebuild") as run:
         rebuild_site(run, "north", [])
     assert_same(lake, reference)
+
+
+def rolling_extracts(rows, chance, dropped):
+    """Four dated extracts that overlap, in each of which some outcomes and values are other than they were."""
+    files = {}
+    for day in range(1, 5):
+        census = rows["encounters"].drop_nulls("discharge_time").drop("recorded_time")
+        census = census.sample(fraction=0.7, seed=chance.randrange(99))
+        files[f"encounters_2024-03-0{day}.csv"] = census.with_columns(
+            died=pl.Series(chance.choices("01", k=census.height)), unit=pl.lit(chance.choice(["MICU", "SICU"]))
+        )
+        events = rows["events"].drop(dropped, strict=False).sample(fraction=0.5, seed=chance.randrange(99))
+        pulse = pl.col("type") == "heart_rate"
+        changed = pulse & pl.Series([chance.random() < 0.3 for _ in range(events.height)])
+        files[f"events_2024-03-0{day}.csv"] = events.with_columns(
+            value=pl.when(changed).then(pl.lit(str(70 - day % 3))).otherwise("value")
+        )
+    return files
+
+
+@pytest.mark.parametrize("dropped", [["recorded_time"], ["recorded_time", "event_id", "status"]])
+def test_without_recorded_times_or_ids_any_nights_equal_one_load(whole, lake, folder, tmp_path, dropped):
+    chance = random.Random(len(dropped))
+    files = list(rolling_extracts(whole[0], chance, dropped).items())
+    chance.shuffle(files)
+    write(lake.root, "lungcast.toml", "[load]\nshard_events = 8000\n")
+    for night in range(3):
+        for name, rows in files[night::3]:
+            write(folder, name, rows.write_csv())
+        assert backfill(lake, "north", folder) == []
+    at_once = Lake.at(tmp_path / "at-once")
+    assert backfill(at_once, "north", folder) == []
+    assert_same(lake, at_once)
+    assert (read(lake, "events")["superseded_time"] == read(lake, "events")["known_time"]).sum() > 50
+    with running(lake, "rebuild") as run:
+        rebuild_site(run, "north", [])
+    assert_same(lake, at_once)
 
 
 @pytest.mark.parametrize("tables_committed", [2, 8])

@@ -17,6 +17,7 @@ from lungcast.schemas.tables.clinical import BINS_HOURLY
 
 EVENTS = "encounter_id,time,type,value,unit,recorded_time,status\n"
 ENCOUNTERS = "encounter_id,patient_id,admit_time,discharge_time,died,age,sex\n"
+SECOND = "e2,p2,2024-03-01 10:00,,,70,M\n"
 
 
 def heart_rates(lake, encounter):
@@ -176,13 +177,20 @@ def test_a_file_that_could_not_be_read_is_tried_again_under_a_new_mapping(loaded
     assert fates(loaded, "events-2.csv") == [("admitted", 1, 1, 0, 0, 0, 0)]
 
 
-def test_a_second_patient_on_an_encounter_takes_it_out_of_every_table(loaded, folder):
-    write(folder, "encounters-2.csv", ENCOUNTERS + "e1,p9,2024-03-01 10:00,2024-03-01 16:00,0,60,F\n")
+def test_another_patients_stay_under_a_published_id_is_rejected_and_reported_once(loaded, folder):
+    before = contents(loaded)
+    write(folder, "encounters-2.csv", ENCOUNTERS + "e1,p9,2024-03-02 10:00,2024-03-02 16:00,0,60,F\n" + SECOND)
     (problem,) = backfill(loaded, "north", folder)
-    assert "1 more encounters are listed under two patients" in problem
-    assert all("e1" not in rows["encounter_id"] for rows in contents(loaded).values())
-    rows = read(loaded, "rejected_events").filter(type="encounter").sort("file")["row"]
-    assert ['"p9"' in rows[0], '"p1"' in rows[1]] == [True, True]
+    assert "1 row rejected, because the encounter or admission is listed under two patients" in problem
+    assert same(before, contents(loaded))
+    assert '"p9"' in read(loaded, "rejected_events").filter(type="encounter")["row"].item()
+
+    write(folder, "encounters-3.csv", (folder / "encounters-2.csv").read_text() + SECOND)
+    assert backfill(loaded, "north", folder) == []
+    write(folder, "encounters-4.csv", ENCOUNTERS + SECOND.replace("p2", "p3"))
+    (problem,) = backfill(loaded, "north", folder)
+    assert "under another patient than in an earlier file" in problem
+    assert read(loaded, "encounters")["patient_id"].sort().to_list() == ["p1", "p3"]
 
 
 def test_backfills_by_date_add_up(lake, folder):

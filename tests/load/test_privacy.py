@@ -91,7 +91,7 @@ def test_forgetting_reaches_malformed_rows_and_later_merges(lake, folder, cases)
     merging = "encounter_id,patient_id,admit_time,age,sex,merged_into\n"
     assert "events_held.csv is held" in backfill(lake, "north", folder, timezone="UTC")[0]
     others = read(lake, "events").filter(encounter_id="B").select("time", "value")
-    erase(lake, "north", "MARKPAT")
+    assert erase(lake, "north", "MARKPAT") == []
     assert files_with(lake, "MARK") == []
     assert read(lake, "events").select("time", "value").equals(others)
 
@@ -100,7 +100,6 @@ def test_forgetting_reaches_malformed_rows_and_later_merges(lake, folder, cases)
     assert files_with(lake, "MARK") == []
 
 
-@pytest.mark.skipif("former_patient_ids" not in TABLES["encounters"].schema, reason="encounters lists no merged ids")
 def test_forgetting_a_merged_id_erases_the_whole_patient(lake, cases):
     backfill(lake, "north", cases / "formats/fhir-merged-patient", format="fhir", timezone="UTC")
     former = read(lake, "encounters")["former_patient_ids"].drop_nulls()[0]

@@ -3,10 +3,13 @@
 import shutil
 from datetime import datetime, timedelta
 
+import polars as pl
 import pytest
 from lakes import write
 from sources import story
 from specs import at, tables_of
+
+from lungcast.pipelines.meds import meds_rows, with_subjects
 
 VISIT = "visit_occurrence_id,person_id,visit_concept_id,visit_start_date,visit_end_date,visit_end_datetime"
 DETAIL = (
@@ -144,6 +147,20 @@ def test_meds_without_any_death_shows_no_survival(folder, place, died):
     assert tables_of(folder, format="meds", timezone="UTC").encounters["died"].to_list() == [died]
 
 
+def test_meds_an_export_reads_back_equal_amounts_and_an_unknown_outcome(load, tmp_path):
+    admissions = "subject_id,hadm_id,admittime,dischtime,deathtime,hospital_expire_flag\n"
+    admissions += "1,10,2024-03-01 00:00,2024-03-02 00:00,,\n2,20,2024-03-01 00:00,2024-03-02 00:00,,1"
+    sent = load("feeds/equal-amounts", "mimic4", admissions=admissions)
+    (tmp_path / "out/data").mkdir(parents=True)
+    rows = meds_rows(
+        with_subjects(sent.encounters), sent.events.with_columns(pl.col("concept").cast(pl.String), site=pl.lit("site"))
+    )
+    rows.write_parquet(tmp_path / "out/data/0.parquet")
+    back = tables_of(tmp_path / "out", format="meds", timezone="UTC")
+    assert back.encounters.sort("patient_id")["died"].to_list() == [None, True]
+    assert (values(back, "urine"), values(back, "transfusion", "dose")) == ([100, 100, 100, 300], [350, 350])
+
+
 # CLIF
 
 
@@ -194,3 +211,52 @@ def test_eicu_a_stay_without_an_end_is_open_and_a_death_in_the_unit_is_one_in_ho
     end = at(str(datetime(2000, 1, 1) + timedelta(minutes=90)))
     assert ends(eicu(folder, "90,90,Alive,")) == [(end, end, None)]
     assert ends(eicu(folder, "90,90,Expired,")) == [(end, end, True)]
+
+
+# Equal amounts from two sources both count, and a repeat from one does not.
+
+
+def test_mimic4_two_drains_and_two_units_of_blood(load):
+    loaded = load("feeds/equal-amounts", "mimic4")
+    assert (values(loaded, "urine"), values(loaded, "transfusion", "dose")) == ([100, 100, 100, 300], [350, 350])
+
+
+def test_mimic4_two_administrations(load):
+    rows = [f"1,10,{number},2024-03-01 04:00,2024-03-01 04:00,Morphine,Administered" for number in (1, 2, 2)]
+    given = "\n".join(["subject_id,hadm_id,emar_seq,charttime,storetime,medication,event_txt", *rows])
+    assert values(load("feeds/equal-amounts", "mimic4", emar=given), "medication", "text") == ["Morphine"] * 2
+
+
+def test_omop_two_drains(load):
+    rows = [f"1,3014315,2024-03-02,100,mL,{source}" for source in ("left", "right", "right")]
+    measured = "\n".join([MEASUREMENT, *rows])
+    loaded = load("formats/omop-with-concept", "omop", 'names.omop3014315 = "urine"', measurement=measured)
+    assert values(loaded, "urine") == [100, 100]
+
+
+def test_clif_two_drains_and_two_orders(load):
+    when = "7,2024-03-01 11:00:00+00:00"
+    drains = [f"{when},{side},nephrostomy,urine,100" for side in ("left", "right", "right")]
+    doses = [f"{when},{order},morphine,{dose},mg" for order, dose in ((1, 2), (2, 2), (2, 2), (2, 4))]
+    loaded = load(
+        "formats/clif-3-output",
+        "clif",
+        clif_output="\n".join(
+            ["hospitalization_id,recorded_dttm,output_name,output_category,output_group,output_value", *drains]
+        ),
+        clif_medication_admin_intermittent="\n".join(
+            ["hospitalization_id,admin_dttm,med_order_id,med_category,med_dose,med_dose_unit", *doses]
+        ),
+    )
+    assert (values(loaded, "urine"), values(loaded, "medication", "dose")) == ([100, 100], [2, 2, 4])
+
+
+def test_eicu_two_drains(folder):
+    rows = [f"1,60,60,{label},100" for label in ("Urine", "Foley cath", "Foley cath")]
+    header = "patientunitstayid,intakeoutputoffset,intakeoutputentryoffset,celllabel,cellvaluenumeric"
+    assert values(eicu(folder, "900,900,,", intakeOutput="\n".join([header, *rows])), "urine") == [100, 100]
+
+
+def test_meds_two_drains(folder):
+    rows = [(5, f"SUBJECT_FLUID_OUTPUT//{item}//ml", 100.0, None) for item in (226564, 226565, 226565)]
+    assert values(tables_of(meds(folder, rows), format="meds", timezone="UTC"), "urine") == [100, 100]

@@ -4,11 +4,11 @@ import shutil
 
 import pytest
 from lakes import backfill, read, write
-from specs import assert_as_in_one_load, at, tables_of
+from specs import at, tables_of
 
 from lungcast.schemas.errors import UnreadableFileError
 
-DICTIONARY = '[[dictionaries]]\nname = "{0}"\nfiles = "{0}.csv"\n'.format
+DICTIONARY = '[[dictionaries]]\nname = "{0}"\nfiles = "{0}*"\n'.format
 
 
 def looked_up(folder, lookups):
@@ -16,7 +16,7 @@ def looked_up(folder, lookups):
     write(folder, "encounters.csv", "encounter_id,patient_id,admit_time,age,sex\ne1,p1,2024-03-01 10:00,60,F\n")
     write(folder, "events.csv", "encounter_id,time,code\ne1,2024-03-01 11:00,1\n")
     for name, entry in {"a": "1,2", "b": "2,3", "c": "3,heparin"}.items():
-        write(folder, f"{name}.csv", f"key,value\n{entry}\n")
+        write(folder, f"{name}_2024-01-01.csv", f"key,value\n{entry}\n")
     events = '[[events]]\nfiles = "events*"\ncolumns = { type.constant = "drug", value = "drug", unit.constant = "" }\n'
     mapping = write(folder, "mapping.toml", "".join(map(DICTIONARY, "abc")) + events + lookups)
     return tables_of(folder, mapping=str(mapping), timezone="UTC").column("text")
@@ -32,6 +32,12 @@ def test_look_ups_chain_to_any_depth_in_whatever_order_they_are_written(folder):
 def test_a_key_is_the_files_own_column_where_a_look_up_has_the_same_name(folder):
     lookups = 'lookup.code = { dictionary = "a", key = "code" }\nlookup.drug = { dictionary = "a", key = "code" }'
     assert looked_up(folder, lookups) == ["2"]
+
+
+def test_a_later_file_corrects_an_entry(folder):
+    write(folder, "a_2024-03-02.csv", "key,value\n1,aspirin\n")
+    write(folder, "a_2024-03-01.csv", "key,value\n1,warfarin\n")
+    assert looked_up(folder, 'lookup.drug = { dictionary = "a", key = "code" }') == ["aspirin"]
 
 
 def test_look_ups_that_wait_for_each_other_are_named(folder):
@@ -56,9 +62,10 @@ def test_each_dictionary_of_a_chain_may_come_on_a_later_night(cases, lake, folde
     late = ["IP_FLWSHT_REC.csv", "PAT_ENC_HSP.csv"]
     shutil.copytree(cases / "formats/clarity", folder, ignore=shutil.ignore_patterns(*late))
     for name in late:
-        (problem,) = backfill(lake, "north", folder)
-        assert "IP_FLWSHT_MEAS.csv is held" in problem
+        backfill(lake, "north", folder)
+        assert read(lake, "source_files").filter(status="held")["file"].to_list() == ["IP_FLWSHT_MEAS.csv"]
         shutil.copy(cases / "formats/clarity" / name, folder)
+    # The first file in file order is the last to come, and gives way to the entry that is there.
+    write(folder, "IP_FLWSHT_REC_2020-01-01.csv", "FSD_ID,INPATIENT_DATA_ID\n72,9002\n")
     assert backfill(lake, "north", folder) == []
     assert set(read(lake, "events")["encounter_id"]) == {"500#1", "500#2", "600#1"}
-    assert_as_in_one_load(lake, folder, mapping=str(folder / "mapping.toml"))

@@ -60,7 +60,7 @@ def test_eicu_hourly_medians_agree_with_yaib(open_data, folder):
     ).with_columns(agree=((pl.col("ours") - pl.col("theirs")).abs() < 1e-3).fill_null(False))
     pressure = pl.col("concept").is_in(["sbp", "dbp", "map"])
     assert both.group_by(pressure).agg(pl.len(), pl.col("agree").sum()).sort("concept").rows() == [
-        (False, 7071, 7016),
+        (False, 7071, 7047),
         (True, 293_092, 267_474),
     ]
 

@@ -1,0 +1,125 @@
+"""Times that can be read and cannot be true: in the future, in a mistyped year, or far from their stay.
+
+The future begins when a row's file was first read, its `seen_time`, so a replay gives the same answer on any day.
+"""
+
+from datetime import timedelta
+
+import polars as pl
+
+from ...schemas.concepts import VITALS
+from .reasons import AFTER_DISCHARGE, BEFORE_ADMISSION, FUTURE, MISTYPED_YEAR, STRAY, first_reason
+from .times import DATE
+
+# Data sets that hide their dates, such as MIMIC, move them into this century or the next.
+SHIFTED_FROM_YEAR = 2100
+# How far a hospital's clock may run ahead of ours.
+CLOCK_SKEW = timedelta(minutes=15)
+
+_DAY = timedelta(days=1)
+_YEAR = timedelta(days=365.25)
+_MOST_OF_A_YEAR = 270 * _DAY
+_AFTER_DISCHARGE = 14 * _DAY
+_LONGEST_SILENCE = 28 * _DAY
+_RECENT = 60 * _DAY
+_ENDS = ("discharge_time", "icu_discharge_time")
+
+
+def is_future(name: str, *, day_ends: bool) -> pl.Expr:
+    """Whether the time in this column had not come. With `day_ends`, a bare date stands there as its day's end."""
+    slack = pl.when((pl.col(f"{name}_clock") == DATE) & day_ends).then(_DAY).otherwise(CLOCK_SKEW)
+    return (pl.col(name) > pl.col("seen_time") + slack).fill_null(False)
+
+
+def event_reason(max_stay: timedelta, *, shifted: bool) -> pl.Expr:
+    """Why an event's time does not fit its stay, if it does not."""
+    time, admit, measured = pl.col("time"), pl.col("admit_time"), pl.col("value").is_not_null()
+    # A stay that was accepted though it lies years ahead is one of a site with shifted dates.
+    real_dates = (admit < pl.col("seen_time") + _YEAR) & (not shifted)
+    return first_reason(
+        (real_dates & (is_future("time", day_ends=False) | is_future("recorded_time", day_ends=True)), FUTURE),
+        (measured & (time > pl.col("discharge_time") + _AFTER_DISCHARGE), AFTER_DISCHARGE),
+        (measured & ((time - admit).abs() > max_stay), f"time is over {max_stay.days} days from admission"),
+        (real_dates & pl.col("concept").is_in(VITALS) & (time < admit - _MOST_OF_A_YEAR), BEFORE_ADMISSION),
+    )
+
+
+def with_strays_rejected(rows: pl.DataFrame) -> pl.DataFrame:
+    """An open stay has no discharge to judge by. There a last, lone time after weeks of silence is mistyped.
+
+    It is accepted as soon as another follows it, or if it is as recent as its file.
+    """
+    sound = pl.col("admitted") & pl.col("reason").is_null() & pl.col("discharge_time").is_null()
+    time = pl.col("time")
+    if not rows.select((sound & (time > pl.col("admit_time") + _LONGEST_SILENCE)).any()).item():
+        return rows
+    moments = rows.filter(sound).group_by("encounter_id", "time").agg(pl.col("admit_time", "seen_time").min())
+    moments = moments.drop_nulls().sort("encounter_id", "time")
+    silence = time - pl.max_horizontal(time.shift().over("encounter_id"), "admit_time")
+    moments = moments.with_columns(lone=(silence > _LONGEST_SILENCE) & (pl.col("seen_time") - time > 2 * _DAY))
+    # Where the stay has no times close together, there is nothing for a lone one to differ from.
+    usual = ~pl.col("lone")
+    strays = moments.filter(usual.any().over("encounter_id"), usual.cum_sum(reverse=True).over("encounter_id") == 0)
+    marked = rows.join(strays.select("encounter_id", "time", "lone"), on=["encounter_id", "time"], how="left")
+    stray = pl.when(sound & pl.col("lone") & pl.col("value").is_not_null()).then(pl.lit(STRAY))
+    return marked.with_columns(pl.col("reason").fill_null(stray)).drop("lone")
+
+
+def without_placeholder_ends(rows: pl.DataFrame, max_stay: timedelta) -> pl.DataFrame:
+    """Databases write a day such as 9999-12-31 for the end of a stay that has not ended."""
+    start = pl.coalesce("admit_time", "icu_admit_time")
+
+    def is_placeholder(name: str) -> pl.Expr:
+        end = pl.col(name)
+        new_year = end.dt.ordinal_day().is_in([1, 2, 364, 365, 366]) & (end.dt.year() >= SHIFTED_FROM_YEAR - 1)
+        return ((end.dt.year() >= 2999) | (new_year & (end - start > max_stay))).fill_null(False)
+
+    undecided = is_placeholder("discharge_time") & ~pl.col("died")
+    ends = (pl.when(~is_placeholder(name)).then(name).alias(name) for name in _ENDS)
+    return rows.with_columns(*ends, died=pl.when(undecided).then(None).otherwise("died"))
+
+
+def with_misdated_stays_rejected(rows: pl.DataFrame) -> pl.DataFrame:
+    """Of a whole site's rows of encounters, unless most of its admissions show that its dates are shifted."""
+    sound = pl.col("admitted") & pl.col("reason").is_null()
+    years = rows.filter(sound)["admit_time"].drop_nulls().dt.year()
+    if 2 * (years >= SHIFTED_FROM_YEAR).sum() > len(years) or years.is_empty():
+        return rows
+    starts = (is_future(name, day_ends=False) for name in ("admit_time", "icu_admit_time", "death_time"))
+    ends = (is_future(name, day_ends=True) for name in (*_ENDS, "recorded_time"))
+    reason = first_reason(
+        (sound & pl.any_horizontal(*starts, *ends), FUTURE),
+        (sound & ~pl.col("released") & _a_year_too_long(), MISTYPED_YEAR),
+    )
+    rows = rows.with_columns(pl.col("reason").fill_null(reason))
+    lone = pl.col("admit_time").is_in(_lone_admissions(rows.filter(sound)).implode())
+    return rows.with_columns(pl.col("reason").fill_null(pl.when(sound & lone).then(pl.lit(MISTYPED_YEAR))))
+
+
+def _a_year_too_long() -> pl.Expr:
+    """A stay of a whole year and a usual stay's few days is far more often mistyped than true."""
+    days = (pl.col("discharge_time") - pl.col("admit_time")).dt.total_days()
+    return (days >= 365) & (days % 365 <= 21)
+
+
+def _lone_admissions(rows: pl.DataFrame) -> pl.Series:
+    """The few admission times that lie most of a year from all of a busy site's others, and whole years from its days.
+
+    An admission is not doubted if it is as recent as its file, or is an earlier one of a known patient.
+    """
+    time = pl.col("admit_time")
+    trusted = pl.col("released") | (pl.col("seen_time") - time < _RECENT)
+    stays = rows.drop_nulls("admit_time").group_by("encounter_id", "admit_time")
+    stays = stays.agg(pl.col("patient_id").min(), trusted=trusted.any()).sort("admit_time")
+    stays = stays.with_columns(era=(time.diff() > _MOST_OF_A_YEAR).fill_null(False).cum_sum())
+    main = stays.filter(pl.col("era") == pl.col("era").mode().max())
+    lone = stays.join(main.select("era").head(1), on="era", how="anti")
+    if main.height < 3 or not 0 < lone.height <= max(1, main.height // 20):
+        return lone["admit_time"].clear()
+    first, last, busy = main.select(first=time.min(), last=time.max(), busy=time.diff().median() <= 7 * _DAY).row(0)
+    margin = 14 * _DAY
+    into_year = (time - (first - margin)).dt.total_days() % 365.25
+    lands_in_main = into_year <= (last - first + 2 * margin).days
+    history = (time < first) & pl.col("patient_id").is_in(main["patient_id"].implode())
+    history &= ~pl.col("encounter_id").is_in(main["encounter_id"].implode())
+    return lone.filter(busy, lands_in_main, ~history, ~pl.col("trusted"), pl.len().over("era") <= 3)["admit_time"]

@@ -1,0 +1,144 @@
+"""The identity of events: which rows repeat one another, and when each version gives way to the next.
+
+An event is its encounter, concept and id or, without an id, its encounter, concept, source name, time and text. Its
+versions go by their recorded times, and where those do not decide, by file order. They are cut into *reigns*: sets of
+values that count at the same time.
+"""
+
+from datetime import UTC, datetime
+
+import polars as pl
+
+from ...schemas.concepts import CONCEPTS
+from ...schemas.contract import TIME
+
+_ALIKE = ["encounter_id", "concept", "event_id", "same_time", "same_text"]
+_CONTENT = ["value", "time", "text", "bound", "unit", "dose", "dose_unit", "end_time"]
+_AMOUNTS = [name for name, concept in CONCEPTS.items() if concept.amount]
+
+_ANONYMOUS = pl.col("event_id").is_null()
+_FINAL = pl.col("status") == "final"
+_RETRACTED = pl.col("status") == "retracted"
+_ADDS_UP = _ANONYMOUS & pl.col("concept").is_in(_AMOUNTS)
+_NEVER = pl.lit(datetime(9999, 1, 1, tzinfo=UTC), TIME)
+
+
+def with_succession(rows: pl.DataFrame) -> pl.DataFrame:
+    """The rows with their `fate`, accepted or duplicates, and the `superseded_time` of those that are replaced."""
+    keys = rows.with_columns(pl.when(_ANONYMOUS).then(name).alias(f"same_{name}") for name in ("time", "text"))
+    # Most events have one version, and need no sorting. A clash of hashes only sends a row the long way.
+    several = keys.select(_ALIKE).hash_rows().is_duplicated()
+    single = rows.filter(~several).with_columns(fate=pl.lit("accepted"), superseded_time=pl.lit(None, TIME))
+    if not several.any():
+        return single
+    rows = rows.filter(several)
+    standing = _once_across_sources(_reigns(_in_order(_distinct(_versions(keys.filter(several))))))
+    found = rows.select(row=pl.int_range(pl.len())).join(standing, on="row", how="left", maintain_order="left")
+    rows = rows.with_columns(
+        pl.coalesce(found["known_time"], "known_time").alias("known_time"),
+        found["superseded_time"],
+        fate=pl.when(found["event"].is_null()).then(pl.lit("duplicates")).otherwise(pl.lit("accepted")),
+    )
+    return pl.concat([rows, single.select(rows.columns)])
+
+
+def _versions(rows: pl.DataFrame) -> pl.DataFrame:
+    """What the rules need of each `row`, with its `event`, `content` and `file` as numbers, in file order."""
+    rows = rows.with_columns(row=pl.int_range(pl.len())).sort(_ALIKE)
+    rows = rows.with_columns(
+        alike=pl.struct(_ALIKE).rle_id(),
+        source=pl.struct("section", pl.when(_ANONYMOUS).then(pl.col("source_name").str.to_lowercase())).hash(),
+        content=pl.struct(*_CONTENT, _RETRACTED).hash(),
+        file=pl.col("order").rank("dense").cast(pl.Int64),
+        recorded=pl.col("recorded_time").is_not_null(),
+    )
+    rows = rows.with_columns(source=pl.when(_sources_differ()).then("source")).sort("alike", "source", "file", "line")
+    kept = ("row", "alike", "content", "file", "line", "recorded", "status", "known_time", "admit_time")
+    return rows.select(*kept, event=pl.struct("alike", "source").rle_id(), anonymous=_ANONYMOUS, adds_up=_ADDS_UP)
+
+
+def _sources_differ() -> pl.Expr:
+    """Whether rows that are alike but for their source are different events.
+
+    They are one where they share an id and a time, or where a correction names no source that it could belong to, or
+    may concern a result that came from two.
+    """
+    unclaimed = ~_FINAL.any().over("alike", "source")
+    sent_twice = ~_ADDS_UP & (pl.col("source").n_unique().over("alike", "content") > 1)
+    shared_correction = (~_FINAL).any().over("alike") & (unclaimed | sent_twice).any().over("alike")
+    return (_ANONYMOUS | (pl.col("time").n_unique().over("alike") > 1)) & ~shared_correction
+
+
+def _distinct(rows: pl.DataFrame) -> pl.DataFrame:
+    """Each version once: as the earliest row that gives it, placed with the latest `file` that does.
+
+    What an event's first file gives as final is the original of any correction, wherever that is, and however often the
+    original comes again. So it has a `rank` no later than theirs.
+    """
+    rows = rows.with_columns(version=pl.struct("recorded", "known_time", "status", "content").hash())
+    rows = _without_mere_repeats(rows.with_columns(batch=pl.struct("event", "file").rle_id()), "version")
+    first_final, first_correction = (pl.when(kind).then("file").min().over("event") for kind in (_FINAL, ~_FINAL))
+    original = _FINAL & (pl.col("file") == first_final) & first_correction.is_not_null()
+    rows = rows.with_columns(rank=pl.when(original).then(pl.min_horizontal("file", first_correction)))
+    rows = rows.group_by("event", "version").agg(pl.exclude("file", "line").first(), pl.col("file", "line").last())
+    return rows.with_columns(pl.col("rank").fill_null(pl.col("file")))
+
+
+def _without_mere_repeats(rows: pl.DataFrame, item: str, always_new: pl.Expr | bool = False) -> pl.DataFrame:
+    """Mark as `new` each item that the `batch` before its own lacks, and leave out the batches that have none.
+
+    So an extract that sends part of an event's values again takes none of the others away.
+    """
+    while True:
+        rows = rows.with_columns(batch=pl.col("batch").rle_id())
+        before = pl.struct("event", item, pl.col("batch") + 1).hash().implode()
+        rows = rows.with_columns(new=~pl.struct("event", item, "batch").hash().is_in(before) | always_new)
+        kept = rows.filter(pl.col("new").any().over("batch"))
+        if kept.height == rows.height:
+            return rows
+        rows = kept
+
+
+def _in_order(rows: pl.DataFrame) -> pl.DataFrame:
+    """Each event's versions by known time, but after those of earlier files unless both have recorded times."""
+    known, recorded = pl.col("known_time"), pl.col("recorded")
+    latest = {"latest_recorded": known.filter(recorded).max(), "latest_other": known.filter(~recorded).max()}
+    files = rows.group_by("event", "rank").agg(**latest).sort("event", "rank")
+    files = files.with_columns(pl.col(list(latest)).cum_max().forward_fill().shift().over("event"))
+    # Nor can a version without a recorded time have been known before one that it follows was recorded.
+    known = pl.max_horizontal(known, pl.when(~recorded).then("latest_recorded"))
+    rows = rows.join(files, on=["event", "rank"]).with_columns(known_time=known)
+    return rows.sort("event", pl.max_horizontal("known_time", "latest_other"), "rank", "status", "recorded", "line")
+
+
+def _changes(name: str) -> pl.Expr:
+    return pl.col(name).ne_missing(pl.col(name).shift())
+
+
+def _reigns(rows: pl.DataFrame) -> pl.DataFrame:
+    """Of versions that are in order, those that are no repeats, each with its `superseded_time`."""
+    rows = rows.filter(_FINAL | _changes("event") | _changes("content") | _changes("status"))
+    recorded_later = ~pl.col("anonymous") & pl.col("recorded") & _changes("known_time")
+    rows = rows.with_columns(batch=(_changes("event") | _changes("file") | ~_FINAL | recorded_later).cum_sum())
+    rows = rows.filter(pl.struct("batch", "content").is_first_distinct())
+    # A correction or retraction ends all before it, so nothing that follows one is a repeat.
+    rows = _without_mere_repeats(rows, "content", always_new=(~_FINAL).any().over("batch"))
+    # An undated diagnosis, and its retraction, count from admission.
+    known = pl.col("known_time").fill_null(pl.col("admit_time"))
+    reigns = rows.filter("new").group_by("event", "batch").agg(start=known.min()).sort("batch")
+    ends = reigns.select("batch", end=pl.col("start").cum_min(reverse=True).shift(-1).over("event"))
+    # A value that the next reign repeats goes on into it.
+    rows = rows.join(ends, on="batch").sort("event", "content", "batch")
+    rows = rows.with_columns(pl.col("end").last().over(pl.col("new").cum_sum())).filter("new")
+    return rows.with_columns(superseded_time=pl.when(pl.col("end").is_not_null()).then(pl.max_horizontal("end", known)))
+
+
+def _once_across_sources(rows: pl.DataFrame) -> pl.DataFrame:
+    """A result that two sources send counts once at any time. Amounts, such as two drains' equal volumes, all count."""
+    rows = rows.sort("alike", "content", "known_time", "file", "line")
+    until = pl.col("superseded_time").fill_null(_NEVER)
+    shared = ~pl.col("adds_up") & (pl.col("event").n_unique().over("alike", "content") > 1)
+    rows = rows.with_columns(covered=pl.when(shared).then(until.cum_max().shift().over("alike", "content")))
+    known = pl.when(pl.col("known_time") < pl.col("covered")).then("covered").otherwise("known_time")
+    rows = rows.filter((until > pl.col("covered")).fill_null(True))
+    return rows.select("row", "event", "superseded_time", known_time=known)
