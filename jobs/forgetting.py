@@ -94,7 +94,7 @@ def _forget_in_study(run: Run, study: str, digest: str) -> None:
     known = run.lake.snapshot().read(FORGOTTEN, site=study).filter(digest=digest).height
     if not found and not known:
         raise LungcastError(
-            f"The study {study} has no such patient. Give the id that it was grouped by, or the row's number under the "
+            f"The study {study} has no such patient. Give an id from the patient's rows, or the row's number under the "
             'header, as "row 12" or "row 12 of version 1".'
         )
     change.append(FORGOTTEN, tombstones(run, study, "patient_id", set() if known else {digest}))

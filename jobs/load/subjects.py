@@ -1,5 +1,6 @@
 """Whose a study's rows are. Its tables know them only by number, so salted hashes of the ids are kept for `forget`."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import polars as pl
@@ -19,23 +20,26 @@ ROW = ["site", "encounter_id", "run_id"]
 def enrol(run: Run, task: str, cohort: Cohort) -> Cohort:
     """The cohort without the patients who were forgotten. Whose its rows are is noted."""
     snapshot = run.lake.snapshot()
-    ids = cohort.cases["patient_id"]
-    named = ~ids.str.contains(r"^row \d+$")
-    digests = pl.Series([keyed_hash(snapshot.salt, text) for text in ids], dtype=pl.String)
-    rows = cohort.cases.select("site", "encounter_id", digest=digests, telling=ids.str.contains(TELLING), named=named)
-    forgotten = snapshot.read(FORGOTTEN)
-    out = digests.is_in(forgotten.filter(site=task)["digest"].implode())
-    out = named & (out | (rows["telling"] & digests.is_in(forgotten["digest"].implode())))
-    notes = rows.filter(~out, "named").drop("named").with_columns(task=pl.lit(task), run_id=pl.lit(run.run_id))
+    ids = cohort.subjects["id"]
+    digests = ids.replace({text: keyed_hash(snapshot.salt, text) for text in ids.drop_nulls().unique()})
+    notes = cohort.subjects.drop("id").with_columns(digest=digests, telling=ids.str.contains(TELLING))
+    forgotten, digest = snapshot.read(FORGOTTEN), pl.col("digest")
+    out = digest.is_in(forgotten.filter(site=task)["digest"].implode())
+    out |= pl.col("telling") & digest.is_in(forgotten["digest"].implode())
+    notes = notes.filter(~out.any().over("person")).with_columns(task=pl.lit(task), run_id=pl.lit(run.run_id))
     write_interim(_folder(snapshot) / f"{run.run_id}.parquet", notes, by_range=False)
-    return cohort.where(pl.lit(~out))
+    row = pl.struct("site", "encounter_id")
+    return replace(cohort, subjects=pl.DataFrame()).where(row.is_in(notes.select(row).to_series().implode()))
 
 
 def rows_with(snapshot: Snapshot, digests: set[str]) -> pl.DataFrame:
-    """The ROW, `task` and `telling` of each row of any study whose patient has one of the ids."""
+    """The ROW and `task` of each row of any study whose patient has one of the ids, and whether that is `telling`."""
     schema = dict.fromkeys([*ROW, "task"], pl.String) | {"telling": pl.Boolean}
-    notes = (scan_interim(path).filter(pl.col("digest").is_in(digests)) for path in _folder(snapshot).glob("*.parquet"))
-    return pl.concat([pl.DataFrame(schema=schema), *(rows.select(*schema).collect() for rows in notes)])
+    found = [pl.DataFrame(schema=schema)]
+    for notes in map(scan_interim, _folder(snapshot).glob("*.parquet")):
+        people = notes.filter(pl.col("digest").is_in(digests)).group_by("person").agg(pl.col("telling").any())
+        found.append(notes.drop("telling").join(people, on="person").select(*schema).unique().collect())
+    return pl.concat(found)
 
 
 def numbered_rows(snapshot: Snapshot, study: str, digest: str) -> pl.DataFrame:

@@ -34,6 +34,8 @@ class Cohort:
     """What to know about a column, including why one is not in `inputs`."""
     trusted: frozenset[str] = frozenset()
     """Candidates that stay even if they predict the outcome almost perfectly."""
+    subjects: pl.DataFrame = field(default_factory=pl.DataFrame)
+    """The ids of the rows of a researcher's table, until their hashes have been noted."""
 
     def where(self, holds: pl.Expr) -> "Cohort":
         mask = self.cases.select(holds.fill_null(False)).to_series()

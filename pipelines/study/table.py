@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
+from functools import partial
 from pathlib import Path
 
 import polars as pl
@@ -18,6 +19,7 @@ from .comparing import score_columns
 from .identifiers import Column, ids_in, linked, patient_columns
 from .outcome import as_written, known_outcomes, labels, positive_value
 from .reading import find_column, read_table
+from .subjects import subjects_of
 
 # With fewer inputs than this, two patients can be alike in all of them by chance.
 _TELLING_INPUTS = 10
@@ -54,7 +56,8 @@ def table_cohort(request: TableRequest, settings: Settings, time: datetime) -> t
     columns = [Column(own, name, outcome, time.date()) for name in own.numbers if name != outcome]
     notes = {outcome: f"the outcome, of which {as_written(known, positive)} counts as a case"}
     notes |= {_column(own, name, "--ignore"): "left out: named by --ignore" for name in request.ignore}
-    groups = _groups(own, request.group, patient_columns(columns, {*kept, *given}, bool(request.external)), notes)
+    naming = patient_columns(columns, {*kept, *given}, bool(request.external))
+    groups = _groups(own, request.group, naming, notes)
     unfit = {one.name: one.unfit() or own.unfit(one.name) for one in columns if one.name not in notes}
     kinds = _kinds(own, unfit, notes, kept, given)
 
@@ -70,8 +73,9 @@ def table_cohort(request: TableRequest, settings: Settings, time: datetime) -> t
     inputs = pl.concat([cells.inputs(kinds, levels) for _, _, cells in parts])
     cases = pl.concat(_cases(*part, known, positive, request.positive) for part in parts).with_row_index("place")
     cases = cases.with_columns(_twins(inputs), target=pl.lit(outcome), time=pl.lit(time, TIME))
-    ids = [pl.concat(_ids(cells, name) for _, _, cells in parts) for name in groups]
-    cases, flow = apply_exclusions(_with_patients(cases, ids, notes), _EXCLUSIONS)
+    ids = partial(_ids_of_all, [cells for _, _, cells in parts])
+    subjects = subjects_of(cases, columns, groups, naming, ids)
+    cases, flow = apply_exclusions(_with_patients(cases, list(map(ids, groups)), notes), _EXCLUSIONS)
 
     cases = hold_out_test(cases, settings.study.test_share, settings.evaluation)
     inputs = inputs[cases["place"]]
@@ -79,7 +83,7 @@ def table_cohort(request: TableRequest, settings: Settings, time: datetime) -> t
     inputs = inputs.hstack(score_columns(inputs, computed, settings.study))
     cases = with_folds(cases.drop("place", "twin", "seen"), settings.study, settings.evaluation)
     cohort = Cohort(cases, inputs, [name for name in kinds if name not in given], given + computed, computed)
-    return replace(cohort, notes=notes, trusted=frozenset(kept)), flow
+    return replace(cohort, notes=notes, trusted=frozenset(kept), subjects=subjects), flow
 
 
 _EXCLUSIONS = {
@@ -140,6 +144,10 @@ def _cases(site: str, split: str, cells: Cells, outcome: pl.Series, positive: st
         label=labels(own, outcome, positive),
         split=pl.lit(split),
     )
+
+
+def _ids_of_all(tables: list[Cells], name: str) -> pl.Series:
+    return pl.concat(_ids(cells, name) for cells in tables)
 
 
 def _ids(cells: Cells, name: str) -> pl.Series:
