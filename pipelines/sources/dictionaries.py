@@ -28,13 +28,17 @@ def answers_for(raw: pl.DataFrame, name: str, mapping: Mapping, entries: Sequenc
     asked = [NO_ENTRIES.select(*QUESTION, "value")]
 
     def ask(dictionary: str, keys: pl.Series) -> pl.DataFrame:
-        questions = keys.drop_nulls().unique().to_frame("key").select(dictionary=pl.lit(dictionary), key="key")
-        asked.append(answered(questions, entries))
+        asked.append(values_of(entries, dictionary, keys))
         return asked[-1]
 
     for source in sources_in(raw, name, mapping):
         look_up(raw, source, ask)
     return pl.concat(asked).unique()
+
+
+def values_of(entries: Sequence[pl.LazyFrame], dictionary: str, keys: pl.Series) -> pl.DataFrame:
+    questions = keys.drop_nulls().unique().to_frame("key").select(dictionary=pl.lit(dictionary), key="key")
+    return answered(questions, entries)
 
 
 def answered(questions: pl.DataFrame, entries: Sequence[pl.LazyFrame]) -> pl.DataFrame:

@@ -37,6 +37,10 @@ def field_expression(source: Source, field: str) -> pl.Expr:
     return pl.coalesce(pl.when(~text.is_in(BLANKS)).then(text) for text in texts)
 
 
+def key_expression(source: Source, lookup: str) -> pl.Expr:
+    return _expression(source.lookup[lookup].key)
+
+
 def _expression(origin: str | Sql | Constant) -> pl.Expr:
     match origin:
         case Sql(sql=sql):
@@ -71,7 +75,7 @@ def _named_columns(source: Source, fields: Sequence[str]) -> list[str]:
 
 def look_up(raw: pl.DataFrame, source: Source, ask: Ask) -> list[pl.Series]:
     """The columns that the source looks up. A key is made of the file's own columns, or else of other look-ups."""
-    keys = {name: _expression(lookup.key) for name, lookup in source.lookup.items()}
+    keys = {name: key_expression(source, name) for name in source.lookup}
     if not keys:
         return []
     reads = {name: key.meta.root_names() for name, key in keys.items()}
@@ -135,9 +139,10 @@ def _explaining_sql() -> Iterator[None]:
         ) from None
 
 
-def field_values(raw: pl.DataFrame, source: Source, field: str) -> pl.Series:
+def field_values(raw: pl.DataFrame, source: Source, field: str, ask: Ask | None = None) -> pl.Series:
     """One field for each of the raw rows, whether the source takes them or not."""
     rows = _own_columns(raw, source, columns_behind(source, [field]))
+    rows = rows.with_columns(look_up(raw, source, ask)) if ask else rows
     return as_text(rows.with_columns(field_expression(source, field).alias("_field"))["_field"])
 
 
