@@ -45,6 +45,8 @@ def export_meds(snapshot: Snapshot, folder: Path, sites: Sequence[str]) -> tuple
     _write(folder / "metadata" / "subject_splits.parquet", splits)
     _write(folder / "metadata" / "codes.parquet", code_metadata(pl.concat(codes).unique("code")))
     replace_file(folder / "metadata" / "dataset.json", _description(encounters, snapshot))
+    # MEDS has no zones, and `backfill` asks for one.
+    replace_file(folder / "mapping.toml", 'timezone = "UTC"\n')
     return splits.height, count
 
 
