@@ -12,11 +12,19 @@ def known(version):
     return max(version.time, version.time if version.recorded is None else version.recorded)
 
 
+def is_corrected_from_the_start(version, versions):
+    """A correction without a recorded time is known before the first recorded value, and yet it corrects that."""
+    same = [v for v in versions if (v.concept, v.event_id, v.time) == (version.concept, version.event_id, version.time)]
+    recorded = [known(v) for v in same if v.recorded is not None]
+    is_first = version.status == "final" and version.recorded is not None and known(version) == min(recorded)
+    return is_first and known(version) > version.time and any(v.status != "final" and v.recorded is None for v in same)
+
+
 def standing(versions, before):
     """Of the versions in one file, those that count, going by what was known before this time."""
     events, last_known = defaultdict(list), {}
     for version in sorted(versions, key=lambda v: (known(v), RANK[v.status], v.recorded is not None)):
-        if known(version) >= before:
+        if known(version) >= before or is_corrected_from_the_start(version, versions):
             continue
         event = (version.concept, version.event_id or version.time)
         current = events[event]

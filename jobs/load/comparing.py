@@ -7,7 +7,7 @@ import polars as pl
 
 from ...pipelines.gates.files import history_measures
 from ...pipelines.gates.profile import Profile, Share, clock_against_stays
-from ...pipelines.gates.shifts import SERIES, shift_of_values, shifts_of_stays
+from ...pipelines.gates.shifts import SERIES, shift_of_values, shifts_of_stays, with_starts
 from ...pipelines.harmonise.placement import patients_of_ids
 from ...pipelines.harmonise.spreadsheet_ids import IS_PADDED, dropped_zeros, without_zeros
 from ...pipelines.harmonise.times import DATE
@@ -18,7 +18,7 @@ from ...schemas.tables.provenance import ENCOUNTER_FILES
 from ..lake.held import Held
 from .encounters import Resolution, resolve
 from .gathering import Part, read_events
-from .site import Site
+from .site import Site, SourceFile
 
 # A shifted feed shows in any few of its stays.
 _SAMPLE_STAYS = 16
@@ -47,9 +47,24 @@ def compare(site: Site, spans: dict[str, Held], new: list[str], history: Profile
     sound = {file_id: rows for file_id, rows in found.items() if file_id in new and fits(file_id)}
     return Comparison(
         clocks,
-        shifts_of_stays(resolution.rows) | _shifts_of_values(site, resolution, sound),
+        _shifts_of_stays(site, resolution, new) | _shifts_of_values(site, resolution, sound),
         [pair for pair in _dropped_zeros(site, resolution, sound) if set(pair) & set(new)],
     )
+
+
+def _shifts_of_stays(site: Site, resolution: Resolution, new: list[str]) -> dict[str, timedelta]:
+    rows = resolution.rows.filter(pl.col("fate") != "held").drop_nulls("stay")
+    if rows.n_unique(["stay", "start"]) == rows.n_unique("stay"):
+        return {}
+
+    def starts(file: SourceFile) -> pl.DataFrame:
+        """Read afresh, since the site's rows are kept without their repeats."""
+        parts = pl.concat(Part.of(file, name).scan(site.store) for name in file.named("encounters"))
+        return with_starts(parts.collect()).select("stay", "start").drop_nulls()
+
+    files = sorted((site.files[file_id] for file_id in new), key=lambda file: file.order)
+    earlier = rows.filter(~pl.col("file_id").is_in(new)).sort("order").select("stay", "start")
+    return shifts_of_stays(((file.file_id, starts(file)) for file in files if file.named("encounters")), earlier)
 
 
 def _shifts_of_values(site: Site, resolution: Resolution, spans: dict[str, pl.DataFrame]) -> dict[str, timedelta]:

@@ -5,8 +5,9 @@ from dataclasses import dataclass
 import polars as pl
 
 from ...pipelines.fingerprint import fingerprint
+from ...pipelines.gates.shifts import with_starts
 from ...pipelines.harmonise.index import HAS_MOVED
-from ...pipelines.harmonise.losses import Tally, lost_stays, reassigned_stays
+from ...pipelines.harmonise.losses import Tally, doubtful_stays, lost_stays
 from ...pipelines.harmonise.resolution import resolve_encounters
 from ...pipelines.harmonise.retractions import RETRACTIONS
 from ...schemas.contract import TIME
@@ -22,9 +23,11 @@ _ROWS = {
     "line": pl.Int64,
     "recorded_time": TIME,
     "seen_time": TIME,
-    "moved": pl.Duration("us"),
+    "stay": pl.String,
+    "start": pl.Datetime("us"),
 }
-_NO_ENCOUNTERS = ENCOUNTERS.empty().drop("shard").with_columns(reassigned=False)
+_DOUBTS = ("reassigned", "planned_end")
+_NO_ENCOUNTERS = ENCOUNTERS.empty().drop("shard").with_columns(**dict.fromkeys(_DOUBTS, False))
 _NOTHING = (_NO_ENCOUNTERS, pl.DataFrame(schema=_ROWS), pl.DataFrame(schema=REPEATS))
 _PROVENANCE = ("shard", "file", "file_id")
 
@@ -52,9 +55,9 @@ class Resolution:
 
     def losses(self, staged: pl.DataFrame, *, by_command: bool) -> Tally:
         """What someone must hear of, if the `staged` encounters take the place of those published."""
-        now = staged.join(self.encounters.select("encounter_id", "reassigned"), on="encounter_id")
+        now = staged.join(self.encounters.select("encounter_id", *_DOUBTS), on="encounter_id")
         lost = Tally() if by_command else lost_stays(self.published, staged, self.retractions["named"])
-        return lost + reassigned_stays(self.published, now)
+        return lost + doubtful_stays(self.published, now)
 
     def stage(self, site: Site, change: Change, index: pl.LazyFrame) -> pl.DataFrame:
         """Stage `encounters`. One that is still stale stays as it was, and so in step with its events and bins."""
@@ -85,6 +88,6 @@ def resolve(site: Site) -> Resolution:
 
 def _resolve(site: Site, parts: EncounterParts) -> tuple[pl.DataFrame, pl.DataFrame, pl.DataFrame]:
     rows, repeats = encounter_rows(site, parts)
-    encounters, rows = resolve_encounters(rows, site.name, site.mapping, site.max_stay)
+    encounters, rows = resolve_encounters(with_starts(rows), site.name, site.mapping, site.max_stay)
     fate = pl.when(pl.col("deferred") & (pl.col("fate") == "held")).then(pl.lit("waiting")).otherwise("fate")
     return encounters.select(_NO_ENCOUNTERS.columns), rows.with_columns(fate=fate).select(list(_ROWS)), repeats

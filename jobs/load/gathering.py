@@ -37,7 +37,7 @@ class Part:
 
     @classmethod
     def of(cls, file: SourceFile, name: str) -> "Part":
-        return cls(name, file.recipe, file.file, file.file_id, file.status == "admitted", file.order, file.loaded_time)
+        return cls(name, file.recipe, file.file, file.file_id, file.status == "admitted", file.order, file.seen_time)
 
     def scan(self, store: Store) -> pl.LazyFrame:
         return scan_interim(store.harmonised(self.name, self.recipe)).with_columns(part=pl.lit(self.name))

@@ -3,8 +3,9 @@
 from datetime import UTC, datetime
 from functools import partial
 
-from ...pipelines.sources.order import is_sent_again
+from ...pipelines.sources.order import has_time, series_of
 from ...schemas.expectations import prepare_gates
+from ...schemas.sources import DictionarySource, EncounterSource
 from .. import progress
 from ..spark import run_tasks
 from .discovery import Sighting
@@ -28,12 +29,17 @@ def unread(site: Site, sightings: list[Sighting]) -> list[Sighting]:
 def first_batch(site: Site, sightings: list[Sighting]) -> list[Sighting]:
     """As many files as one commit should take.
 
-    Encounters and dictionaries go first, small before large, so that events can be read and checked against them.
+    Dictionaries go first, small before large, and then encounters, so that events can be read and checked against them.
+    The rest is in file order, which a load that is killed and run again therefore keeps.
     """
-    early = [*site.mapping.encounters, *site.mapping.dictionaries]
-    sizes = {s.name: s.size for s in sightings for source in early if source.matches(s.name)}
+
+    def turn(sighting: Sighting) -> tuple[int, int, str]:
+        kinds = {type(source) for source in site.mapping.sources_of(sighting.name)}
+        order = Delivery.of(sighting.name, site.run.start_time, site.run.start_time).order
+        return (0, sighting.size, order) if DictionarySource in kinds else (1, EncounterSource not in kinds, order)
+
     batch, room = [], site.run.settings.load.batch_megabytes * 1e6
-    for sighting in sorted(sightings, key=lambda sighting: sizes.get(sighting.name, float("inf"))):
+    for sighting in sorted(sightings, key=turn):
         if room > 0:
             batch.append(sighting)
             room -= sighting.size
@@ -61,6 +67,7 @@ def take_in_files(site: Site, batch: list[Sighting], period: Period | None) -> d
         if old is not None and old.file_id != arrival.file_id:
             _give_way(old, sighting.name)
             completions |= {arrival.file_id: old.file_id} if arrival.start_id == old.file_id else {}
+    for arrival in filter(None, arrivals):
         _enter(site, arrival, period)
     return completions
 
@@ -75,7 +82,7 @@ def _enter(site: Site, arrival: Arrival, period: Period | None) -> None:
     file, now = site.files.get(arrival.file_id), datetime.now(UTC)
     name = arrival.sighting.name
     delivery = Delivery.of(name, site.run.start_time, now)
-    if file is not None and name not in file.sightings and is_sent_again(file.delivery.name, name):
+    if file is not None and _is_sent_again(file, name):
         _move_later(file, delivery)
     if file is None or (file.live and not file.parts):
         file = site.files[arrival.file_id] = SourceFile(
@@ -97,6 +104,14 @@ def _enter(site: Site, arrival: Arrival, period: Period | None) -> None:
         # What was held has come back, and must be judged and reported again.
         set_status(file, "held")
     file.sightings[name] = arrival.sighting.stamp
+
+
+def _is_sent_again(file: SourceFile, name: str) -> bool:
+    """Whether known content under this name is a new delivery, and not a file that was moved, copied or rotated."""
+    last = file.delivery.name
+    if name in file.sightings or series_of(name) != series_of(last):
+        return False
+    return name == last or has_time(name) or last in file.sightings
 
 
 def _move_later(file: SourceFile, delivery: Delivery) -> None:

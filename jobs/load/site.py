@@ -20,6 +20,7 @@ from pydantic import BaseModel, Field
 
 from ...pipelines.fingerprint import fingerprint
 from ...pipelines.gates.profile import Profile
+from ...pipelines.harmonise.misdated import WIDEST_OFFSET
 from ...pipelines.sources.identifiers import keyed_hash
 from ...pipelines.sources.order import file_time, order_key
 from ...schemas.concepts import DICTIONARY_TEXT
@@ -68,6 +69,8 @@ class SourceFile(BaseModel):
     changed_time: datetime
     run_id: str
     delivery: Delivery
+    zone_assumed: bool = False
+    """It was loaded when times without an offset were taken for UTC."""
     sightings: dict[str, str] = Field(default_factory=dict)
     """The names under which this content is now in the site's folder, each with its size and times."""
     size: int = 0
@@ -106,6 +109,11 @@ class SourceFile(BaseModel):
     @property
     def order(self) -> str:
         return self.delivery.order
+
+    @property
+    def seen_time(self) -> datetime:
+        """Where the future begins for its rows. Those that were published under a wrong zone are not thrown out."""
+        return self.loaded_time + WIDEST_OFFSET * self.zone_assumed
 
     def named(self, kind: str) -> list[str]:
         return [name for name in self.harmonised if name.endswith(kind)]
@@ -249,7 +257,7 @@ def _with_file_order(states: list[dict[str, Any]]) -> dict[str, SourceFile]:
     for state in sorted(states, key=lambda state: datetime.fromisoformat(state["loaded_time"])):
         name, seen = state["file"], datetime.fromisoformat(state["loaded_time"])
         delivery = last_versions[name] = Delivery.of(name, run_times.setdefault(state["run_id"], seen), seen)
-        files[state["file_id"]] = SourceFile.model_validate({"delivery": delivery} | state)
+        files[state["file_id"]] = SourceFile.model_validate({"delivery": delivery, "zone_assumed": True} | state)
     for file in files.values():
         # What its name holds now came last, even if it had been there before.
         if file.file in file.sightings and file.order < (last := last_versions[file.file]).order:

@@ -9,7 +9,7 @@ from pydantic import BaseModel, Field
 
 from ...schemas.concepts import LABS, MEASUREMENTS, VITALS
 from ...schemas.mapping import Mapping
-from ..harmonise.misdated import CLOCK_SKEW, SHIFTED_FROM_YEAR
+from ..harmonise.misdated import CLOCK_SKEW, SHIFTED_FROM_YEAR, WIDEST_OFFSET
 from ..harmonise.spreadsheet_ids import look_rounded
 from ..harmonise.times import DATE, LOCAL
 from ..harmonise.vocabulary import IGNORED
@@ -17,8 +17,6 @@ from ..harmonise.zones import instant
 
 # Less than the hour by which a wrong zone or a missed change to summer time moves a clock.
 _SHIFT = timedelta(minutes=45)
-# No zone is further ahead of another that a hospital might be mistaken for.
-_WIDEST_OFFSET = timedelta(hours=20)
 
 
 class Share(BaseModel):
@@ -117,7 +115,7 @@ def _needs_zone(rows: pl.DataFrame) -> Share:
 def _ahead(events: pl.DataFrame, zones: list[str], seen: datetime) -> Share:
     """Of the stays' times of measurement from a day before the file was seen, those in the hours after."""
     time, now = pl.col("time"), seen.replace(tzinfo=None)
-    near = time.is_between(now - 2 * _WIDEST_OFFSET, now + 2 * _WIDEST_OFFSET) & (pl.col("time_clock") < DATE)
+    near = time.is_between(now - 2 * WIDEST_OFFSET, now + 2 * WIDEST_OFFSET) & (pl.col("time_clock") < DATE)
     moments = events.select("encounter_id", "time", "time_clock", "value").filter(near).drop_nulls()
     moments = moments.drop("value").unique()
     # Which of a site's zones a row is in is not known yet, so it has the benefit of each.
@@ -125,7 +123,7 @@ def _ahead(events: pl.DataFrame, zones: list[str], seen: datetime) -> Share:
     times = pl.select(
         pl.min_horizontal(rows.select(instant(rows, "time")).to_series() for rows in in_zones)
     ).to_series()
-    times = times.filter(times.is_between(seen - timedelta(days=1), seen + _WIDEST_OFFSET))
+    times = times.filter(times.is_between(seen - timedelta(days=1), seen + WIDEST_OFFSET))
     return Share(some=int((times > seen + CLOCK_SKEW).sum()), all=len(times))
 
 

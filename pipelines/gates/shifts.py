@@ -3,6 +3,7 @@
 They would otherwise count twice, or move every stay.
 """
 
+from collections.abc import Iterable
 from datetime import timedelta
 
 import polars as pl
@@ -33,16 +34,37 @@ def shift_of_values(new: pl.DataFrame, earlier: pl.DataFrame) -> timedelta | Non
     if counts.is_empty():
         return None
     shift = counts.sort(-pl.col("len").cast(pl.Int64), pl.col("shift").abs(), "shift")["shift"][0]
-    matched, unmoved = pairs.filter(shift=shift), pairs.filter(shift=timedelta(0)).height
+    matched = pairs.filter(shift=shift)
+    # Settings that seldom change match about as well at the shifts around it, or at none.
+    around = pairs.filter(pl.col("shift") != shift, (pl.col("shift") - shift).abs() <= 2 * abs(shift))
+    rival = max(around["shift"].unique_counts(), default=0)
     could_match = new.filter((time - shift).is_between("first", "last")).height
     # Values that never change would match at any shift.
     varies = matched.n_unique(reading) - matched.n_unique(SERIES) >= 2
     enough = matched.height >= max(_LEAST_VALUES, 0.9 * could_match, new.height / 2)
-    return shift if varies and enough and unmoved < 0.8 * matched.height else None
+    return shift if varies and enough and rival < 0.8 * matched.height else None
 
 
-def shifts_of_stays(rows: pl.DataFrame) -> dict[str, timedelta]:
-    """For each `file_id` that has `moved` nearly all the stays that it repeats by one amount, that amount."""
-    counts = rows.drop_nulls("moved").group_by("file_id", "moved").len()
-    most = pl.col("len") >= pl.max_horizontal(_LEAST_STAYS, 0.8 * pl.col("len").sum().over("file_id"))
-    return dict(counts.filter(most, pl.col("moved").abs() >= _LEAST_SHIFT).select("file_id", "moved").iter_rows())
+def with_starts(rows: pl.DataFrame) -> pl.DataFrame:
+    """Harmonised rows of encounters with their `start` as it is written, and their `stay` on that kind of clock."""
+    clock = pl.coalesce("admit_time_clock", "icu_admit_time_clock")
+    sound = pl.col("reason").is_null() & ~pl.col("anonymous") & ~pl.col("supplement")
+    stay = pl.when(sound).then(pl.concat_str("level", clock, "encounter_id"))
+    return rows.with_columns(stay=stay, start=pl.coalesce("admit_time", "icu_admit_time"))
+
+
+def shifts_of_stays(files: Iterable[tuple[str, pl.DataFrame]], earlier: pl.DataFrame) -> dict[str, timedelta]:
+    """For each file that moves the `start` of nearly every `stay` that it repeats by one amount, that amount.
+
+    Files and `earlier` rows are in file order. A shifted file is no yardstick for those after it.
+    """
+    shifts = {}
+    for file_id, rows in files:
+        earlier, rows = earlier.unique("stay", keep="last"), rows.unique("stay", keep="last")
+        moved = rows.join(earlier, on="stay").select(shift=pl.col("start") - pl.col("start_right"))
+        most = moved["shift"].value_counts().filter(pl.col("count") >= max(_LEAST_STAYS, 0.8 * moved.height))
+        if most.height and abs(shift := most["shift"][0]) >= _LEAST_SHIFT:
+            shifts[file_id] = shift
+        else:
+            earlier = pl.concat([earlier, rows])
+    return shifts

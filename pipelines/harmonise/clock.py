@@ -10,9 +10,9 @@ from .misdated import CLOCK_SKEW
 REACH = ("last_known_time", "second_known_time", "third_known_time")
 
 _MOST_LONE_TIMES = 5
-_BUSY_STAYS = 10
+_BUSY_STAYS = 5
 _BUSY_HOURS = timedelta(hours=6)
-_LONGEST_STEP = {True: timedelta(hours=2), False: timedelta(days=2)}
+_LONGEST_STEP = {True: timedelta(hours=3), False: timedelta(days=2)}
 
 
 def reach(events: pl.DataFrame, by: str = "encounter_id") -> pl.DataFrame:
@@ -27,7 +27,7 @@ def reach(events: pl.DataFrame, by: str = "encounter_id") -> pl.DataFrame:
 def complete_through(index: pl.LazyFrame) -> datetime | None:
     """The latest time that another comes soon before, given each encounter's `reach`.
 
-    Soon is within two hours where many stays are being charted, and else within two days.
+    Soon is within three hours where several stays are being charted, and else within two days.
     """
     stays = index.group_by("encounter_id").agg(pl.col(REACH).max()).drop_nulls(REACH[0])
     stays = stays.top_k(_BUSY_STAYS + _MOST_LONE_TIMES, by=REACH[0]).collect(engine="streaming")

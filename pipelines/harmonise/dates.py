@@ -74,7 +74,8 @@ def settle_date_order(blocks: Sequence[DateEvidence]) -> str:
     order = max(witnesses, key=witnesses.__getitem__)
     count, other = witnesses[order], _OTHER[order]
     either = {way: set().union(*(block.either[way] for block in blocks)) for way in _OTHER}
-    many = count >= 3 and 20 * count >= sum(block.rows for block in blocks)
+    share = count / max(sum(block.rows for block in blocks), 1)
+    many = share >= {1: 1, 2: 0.5}.get(count, 0.05)
     shown = set().union(*(block.shown[order] for block in blocks))
     borne_out = many or not either[order] or _run_on(shown, either[order], either[other])
     if borne_out and count >= 10 * witnesses[other]:
@@ -86,9 +87,9 @@ def settle_date_order(blocks: Sequence[DateEvidence]) -> str:
 
 
 def _run_on(shown: set[date], read: set[date], misread: set[date]) -> bool:
-    """Whether the doubtful days, as `read` in this order, lead up to those `shown`, and lie no further apart."""
+    """Whether the doubtful days, as `read` in this order, lead up to those `shown`, and lie closer together."""
     near = any(abs((day - other).days) <= _NEAR_DAYS for day in shown for other in read)
-    return near and max(read) - min(read) <= max(misread) - min(misread)
+    return near and max(read) - min(read) < max(misread) - min(misread)
 
 
 def _day(text: str, formats: Sequence[str]) -> date | None:

@@ -53,8 +53,12 @@ def lost_stays(published: pl.DataFrame, now: pl.DataFrame, retracted: pl.Series)
     return +Counter({words: gone.filter(~explained).height})
 
 
-def reassigned_stays(published: pl.DataFrame, now: pl.DataFrame) -> Tally:
-    """How many of the encounters being published have been given to another patient by file order alone."""
-    new = now.filter("reassigned").join(published, on=["encounter_id", "patient_id"], how="anti")
-    words = "of encounters listed under another patient than in an earlier file. The later file stands."
-    return +Counter({words: new.height})
+def doubtful_stays(published: pl.DataFrame, now: pl.DataFrame) -> Tally:
+    """How many encounters are newly published under another patient, by file order alone, or without a future end."""
+    new = now.join(published, on=["encounter_id", "patient_id"], how="anti")
+    opened = now.join(published, on=["encounter_id", "discharge_time"], how="anti", nulls_equal=True)
+    counts = {
+        "of encounters listed under another patient than in an earlier file. The later file stands.": new["reassigned"],
+        "of encounters with a discharge in the future. Such a stay counts as open.": opened["planned_end"],
+    }
+    return +Counter({words: int(flags.sum()) for words, flags in counts.items()})

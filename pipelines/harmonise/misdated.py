@@ -15,6 +15,8 @@ from .times import DATE
 SHIFTED_FROM_YEAR = 2100
 # How far a hospital's clock may run ahead of ours.
 CLOCK_SKEW = timedelta(minutes=15)
+# No zone is further ahead of one that it might be mistaken for.
+WIDEST_OFFSET = timedelta(hours=20)
 
 _DAY = timedelta(days=1)
 _YEAR = timedelta(days=365.25)
@@ -82,13 +84,19 @@ def without_placeholder_ends(rows: pl.DataFrame, max_stay: timedelta) -> pl.Data
 def with_misdated_stays_rejected(rows: pl.DataFrame) -> pl.DataFrame:
     """Of a whole site's rows of encounters, unless most of its admissions show that its dates are shifted."""
     sound = pl.col("admitted") & pl.col("reason").is_null()
-    years = rows.filter(sound)["admit_time"].drop_nulls().dt.year()
-    if 2 * (years >= SHIFTED_FROM_YEAR).sum() > len(years) or years.is_empty():
-        return rows
-    starts = (is_future(name, day_ends=False) for name in ("admit_time", "icu_admit_time", "death_time"))
-    ends = (is_future(name, day_ends=True) for name in (*_ENDS, "recorded_time"))
+    decades_ahead = rows.filter(sound).select(pl.col("admit_time") > pl.col("seen_time") + 10 * _YEAR).to_series()
+    if 2 * decades_ahead.sum() > decades_ahead.count() or not decades_ahead.count():
+        return rows.with_columns(planned_end=False)
+    # A discharge that is only planned must not cost a current patient their stay.
+    planned = {name: is_future(name, day_ends=True) for name in _ENDS}
+    rows = rows.with_columns(
+        *(pl.when(~ahead).then(name).alias(name) for name, ahead in planned.items()),
+        died=pl.when(planned["discharge_time"] & ~pl.col("died")).then(None).otherwise("died"),
+        planned_end=pl.any_horizontal(planned.values()),
+    )
+    future = [is_future(name, day_ends=False) for name in ("admit_time", "icu_admit_time", "death_time")]
     reason = first_reason(
-        (sound & pl.any_horizontal(*starts, *ends), FUTURE),
+        (sound & pl.any_horizontal(*future, is_future("recorded_time", day_ends=True)), FUTURE),
         (sound & ~pl.col("released") & _a_year_too_long(), MISTYPED_YEAR),
     )
     rows = rows.with_columns(pl.col("reason").fill_null(reason))
@@ -110,8 +118,11 @@ def _lone_admissions(rows: pl.DataFrame) -> pl.Series:
     time = pl.col("admit_time")
     trusted = pl.col("released") | (pl.col("seen_time") - time < _RECENT)
     stays = rows.drop_nulls("admit_time").group_by("encounter_id", "admit_time")
-    stays = stays.agg(pl.col("patient_id").min(), trusted=trusted.any()).sort("admit_time")
-    stays = stays.with_columns(era=(time.diff() > _MOST_OF_A_YEAR).fill_null(False).cum_sum())
+    stays = stays.agg(pl.col("patient_id").min(), pl.col("discharge_time").max(), trusted=trusted.any()).sort(
+        "admit_time"
+    )
+    gap = time - pl.max_horizontal(time, "discharge_time").cum_max().shift()
+    stays = stays.with_columns(era=(gap > _MOST_OF_A_YEAR).fill_null(False).cum_sum())
     main = stays.filter(pl.col("era") == pl.col("era").mode().max())
     lone = stays.join(main.select("era").head(1), on="era", how="anti")
     if main.height < 3 or not 0 < lone.height <= max(1, main.height // 20):

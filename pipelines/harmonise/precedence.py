@@ -12,7 +12,7 @@ from .reasons import CONFLICT, DROPPED_ZEROS, TWO_PATIENTS, first_reason
 THING = ["level", "encounter_id"]
 
 _VERSION = [*THING, "stamp", "order"]
-_KEPT = ["index", "file", "file_id", "timezone", "anonymous"]
+_KEPT = ["index", "file", "file_id", "timezone", "anonymous", "planned_end"]
 _FACTS = [name for name in FIELDS if name not in ("recorded_time", "death_time", *QUALIFIERS)]
 _PATIENT = pl.col("patient_id")
 _START = pl.coalesce("admit_time", "icu_admit_time")
@@ -33,15 +33,6 @@ def standing_versions(rows: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataFrame]:
     overruled = own.join(unsettled, on=_VERSION, nulls_equal=True).select("index", overruled="conflict")
     things, contradicted = _supplemented(things, rows.filter("supplement"))
     return things.with_columns(conflict=pl.lit(None, pl.String)), pl.concat([overruled, contradicted])
-
-
-def admission_moved(rows: pl.DataFrame, among: pl.Expr) -> pl.Expr:
-    """By how much each row moves the start that an earlier file gave its stay. The rows are in file order."""
-    start = pl.when(among & ~pl.col("supplement")).then(_START)
-    if not rows.select(THING).is_duplicated().any():
-        return start - start + pl.lit(None, pl.Duration("us"))
-    follows = pl.col("order") != pl.when(start.is_not_null()).then("order").forward_fill().shift().over(THING)
-    return pl.when(follows).then(start - start.forward_fill().shift().over(THING))
 
 
 def _stamped(rows: pl.DataFrame) -> pl.DataFrame:
@@ -121,6 +112,9 @@ def _latest(versions: pl.DataFrame) -> pl.DataFrame:
     several = several.with_columns(**{f"{name}_sent": flag for name, flag in sent.items()})
     fields = (pl.col(name).filter(pl.col(f"{name}_sent")).last() for name in FIELDS)
     joined = several.group_by(THING).agg(*fields, pl.col(*_KEPT, "reassigned").last())
+    # An end from an earlier file is void if the start has since moved past it.
+    backwards = (pl.col("discharge_time") < _START) | (pl.col("icu_discharge_time") < pl.col("icu_admit_time"))
+    joined = joined.filter(~backwards.fill_null(False))
     return pl.concat([last.join(joined, on=THING, how="anti"), joined.select(columns)])
 
 

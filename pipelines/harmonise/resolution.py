@@ -9,7 +9,7 @@ from ...schemas.mapping import Mapping
 from .assembly import VERDICT, as_sent, assemble, identified
 from .encounters import STARTS, TIMES
 from .misdated import with_misdated_stays_rejected, without_placeholder_ends
-from .precedence import THING, admission_moved, standing_versions
+from .precedence import THING, standing_versions
 from .reasons import NO_ZONE, first_reason, impossible_stay
 from .retractions import withdrawn
 from .zones import instant
@@ -45,12 +45,10 @@ def resolve_encounters(
     rows = _in_utc(rows, site, mapping).sort("order", "file_id", "line", "level", "supplement").with_row_index("index")
     rows = without_placeholder_ends(rows, max_stay)
     rows = rows.with_columns(pl.col("reason").fill_null(impossible_stay(max_stay)))
-    rows = rows if mapping.shifted_dates else with_misdated_stays_rejected(rows)
+    rows = rows.with_columns(planned_end=False) if mapping.shifted_dates else with_misdated_stays_rejected(rows)
     rows = identified(rows) if mapping.linked else rows
     rows = rows.with_columns(withdrawn=withdrawn(rows, rows.filter(_SOUND, _RETRACTION)))
-    rows = rows.with_columns(candidate=_SOUND & ~_RETRACTION & ~pl.col("withdrawn"))
-    things, overruled = standing_versions(rows.filter("candidate"))
-    rows = rows.with_columns(moved=admission_moved(rows, pl.col("candidate")))
+    things, overruled = standing_versions(rows.filter(_SOUND, ~_RETRACTION, ~pl.col("withdrawn")))
     encounters, rows = (_linked if mapping.linked else _whole)(things, rows, max_stay)
     encounters = encounters.with_columns(
         pl.col("hospital").fill_null(site), pl.col("admission_id").fill_null(pl.col("encounter_id")), site=pl.lit(site)

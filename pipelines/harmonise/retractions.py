@@ -20,7 +20,8 @@ def _ids() -> list[pl.Expr]:
 def with_retractions(rows: pl.DataFrame, retractions: pl.DataFrame) -> pl.DataFrame:
     """The placed rows, and a retracted version of each event that a retraction names, as a `copy`."""
     hit = rows.filter(pl.col("admitted"), pl.col("reason").is_null(), is_among(retractions["event_id"]))
-    events = hit.sort("time", "text", "unit").unique(["encounter_id", "concept", "event_id", "section"], keep="last")
+    event = ["encounter_id", "concept", "event_id", "section", "source_name"]
+    events = hit.sort("time", "text", "unit").unique(event, keep="last")
     origin = ["recorded_time", "file", "file_id", "line", "order", "seen_time"]
     events, theirs = events.drop(origin), retractions.select(*origin, target="event_id")
     ends = pl.concat(events.with_columns(target=id_).join(theirs, on="target") for id_ in _ids()).with_columns(

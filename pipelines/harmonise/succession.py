@@ -19,7 +19,7 @@ _AMOUNTS = [name for name, concept in CONCEPTS.items() if concept.amount]
 _ANONYMOUS = pl.col("event_id").is_null()
 _FINAL = pl.col("status") == "final"
 _RETRACTED = pl.col("status") == "retracted"
-_ADDS_UP = _ANONYMOUS & pl.col("concept").is_in(_AMOUNTS)
+_ADDS_UP = pl.col("concept").is_in(_AMOUNTS)
 _NEVER = pl.lit(datetime(9999, 1, 1, tzinfo=UTC), TIME)
 
 
@@ -47,26 +47,28 @@ def _versions(rows: pl.DataFrame) -> pl.DataFrame:
     rows = rows.with_columns(row=pl.int_range(pl.len())).sort(_ALIKE)
     rows = rows.with_columns(
         alike=pl.struct(_ALIKE).rle_id(),
-        source=pl.struct("section", pl.when(_ANONYMOUS).then(pl.col("source_name").str.to_lowercase())).hash(),
+        name=pl.when(_ANONYMOUS | _ADDS_UP).then(pl.col("source_name").str.to_lowercase()),
         content=pl.struct(*_CONTENT, _RETRACTED).hash(),
         file=pl.col("order").rank("dense").cast(pl.Int64),
         recorded=pl.col("recorded_time").is_not_null(),
     )
-    rows = rows.with_columns(source=pl.when(_sources_differ()).then("source")).sort("alike", "source", "file", "line")
-    kept = ("row", "alike", "content", "file", "line", "recorded", "status", "known_time", "admit_time")
+    # Two tables that give one id at one time give one event.
+    section = pl.when(_ANONYMOUS | (pl.col("time").n_unique().over("alike") > 1)).then("section")
+    rows = rows.with_columns(source=pl.struct(section, "name").hash())
+    rows = rows.with_columns(source=pl.when(~_corrected_together()).then("source"))
+    rows = rows.sort("alike", "source", "file", "line")
+    kept = ("row", "alike", "content", "file", "line", "recorded", "status", "time", "known_time", "admit_time")
     return rows.select(*kept, event=pl.struct("alike", "source").rle_id(), anonymous=_ANONYMOUS, adds_up=_ADDS_UP)
 
 
-def _sources_differ() -> pl.Expr:
-    """Whether rows that are alike but for their source are different events.
+def _corrected_together() -> pl.Expr:
+    """Whether rows that are alike but for their source are one result to a correction or retraction.
 
-    They are one where they share an id and a time, or where a correction names no source that it could belong to, or
-    may concern a result that came from two.
+    They are if that comes apart from any value and names none of their sources, or if two sources sent the same result.
     """
-    unclaimed = ~_FINAL.any().over("alike", "source")
-    sent_twice = ~_ADDS_UP & (pl.col("source").n_unique().over("alike", "content") > 1)
-    shared_correction = (~_FINAL).any().over("alike") & (unclaimed | sent_twice).any().over("alike")
-    return (_ANONYMOUS | (pl.col("time").n_unique().over("alike") > 1)) & ~shared_correction
+    unclaimed = ~_FINAL.any().over("alike", "source") & ~_FINAL.any().over("alike", "file")
+    sent_twice = pl.col("source").n_unique().over("alike", "content") > 1
+    return ~_ADDS_UP & (~_FINAL).any().over("alike") & (unclaimed | sent_twice).any().over("alike")
 
 
 def _distinct(rows: pl.DataFrame) -> pl.DataFrame:
@@ -108,7 +110,15 @@ def _in_order(rows: pl.DataFrame) -> pl.DataFrame:
     # Nor can a version without a recorded time have been known before one that it follows was recorded.
     known = pl.max_horizontal(known, pl.when(~recorded).then("latest_recorded"))
     rows = rows.join(files, on=["event", "rank"]).with_columns(known_time=known)
-    return rows.sort("event", pl.max_horizontal("known_time", "latest_other"), "rank", "status", "recorded", "line")
+    place = pl.when(_is_original()).then("time").otherwise("known_time")
+    return rows.sort("event", pl.max_horizontal(place, "latest_other"), "rank", "status", "recorded", "line")
+
+
+def _is_original() -> pl.Expr:
+    """Whether this is the first recorded value, in a file that corrects it without saying when."""
+    together, recorded = ["event", "rank", "time"], pl.col("recorded")
+    first = pl.col("known_time") == pl.when(recorded).then("known_time").min().over(together)
+    return _FINAL & recorded & first & (~_FINAL & ~recorded).any().over(together)
 
 
 def _changes(name: str) -> pl.Expr:

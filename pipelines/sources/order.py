@@ -39,10 +39,13 @@ def order_key(time: datetime, name: str, seen: datetime) -> str:
     return f"{time:%Y%m%d%H%M%S%f}\t{_sortable(name)}\t{seen:%Y%m%d%H%M%S%f}"
 
 
-def is_sent_again(first_name: str, name: str) -> bool:
-    """Whether known content under this name is a new delivery, rather than a file that was moved or copied."""
-    same_series = re.sub(r"\d+", "#", first_name) == re.sub(r"\d+", "#", name)
-    return same_series and _sortable(name) >= _sortable(first_name)
+def has_time(name: str) -> bool:
+    return any(_periods(name.lower()))
+
+
+def series_of(name: str) -> str:
+    """What the names of a feed's numbered or dated files have in common."""
+    return re.sub(rf"\d(?:{'|'.join(_MONTHS)})[a-z]*\d|\dt\d|[\d\W_]", "", _sortable(name))
 
 
 def _sortable(name: str) -> str:

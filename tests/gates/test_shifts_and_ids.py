@@ -32,17 +32,21 @@ def test_a_rolling_extract_that_is_shifted_is_caught(hours):
         (WEEK.gather_every(2), WEEK.gather_every(2, 1)),
         (chart(range(24, 48), range(24)), chart(range(24), range(24))),
         (chart(range(1, 48, 2), [80] * 24), chart(range(0, 48, 2), [80] * 24)),
+        (chart(np.arange(0.5, 47, 4), [5] * 4 + [8] * 4 + [9] * 4), chart(range(48), [5] * 15 + [8] * 16 + [9] * 17)),
     ],
-    ids=["overlap", "interleaved", "the same again next day", "constant"],
+    ids=["overlap", "interleaved", "the same again next day", "constant", "settings"],
 )
 def test_rows_that_only_resemble_earlier_ones_pass(new, earlier):
     assert shift_of_values(new, earlier) is None
 
 
 def test_a_census_is_shifted_only_if_nearly_all_its_stays_are():
-    moved = {"all": [HOUR] * 5 + [None] * 9, "some": [HOUR] * 3 + [0 * HOUR] * 5, "two": [HOUR] * 2}
-    rows = pl.DataFrame({"file_id": list(moved), "moved": list(moved.values())}).explode("moved")
-    assert shifts_of_stays(rows) == {"all": HOUR}
+    def census(*hours):
+        return pl.DataFrame({"stay": range(len(hours)), "start": [at("00:00") + hour * HOUR for hour in hours]})
+
+    late, good = census(*[1] * 8), census(*[0] * 8)
+    files = {"late": late, "still late": late, "good": good, "some": census(1, 1, 1, 0, 0, 0), "two": census(5, 5)}
+    assert shifts_of_stays(files.items(), good) == {"late": HOUR, "still late": HOUR}
 
 
 def test_an_id_in_scientific_notation_belongs_to_nobody():

@@ -11,7 +11,7 @@ from specs import STAY, at, tables_of
 
 from lungcast.pipelines.harmonise.reasons import CONFLICT, DROPPED_ZEROS, TWO_PATIENTS
 from lungcast.pipelines.harmonise.versions import STANDS
-from lungcast.pipelines.sources.order import file_time, is_sent_again, order_key
+from lungcast.pipelines.sources.order import file_time, order_key, series_of
 
 EVENTS = "encounter_id,time,type,value,unit,event_id,status,recorded_time"
 CENSUS = "encounter_id,patient_id,admit_time,discharge_time,age,sex,died,unit,admission_id,recorded_time"
@@ -71,12 +71,14 @@ def test_an_explicit_correction_outlasts_its_original_in_any_file():
     assert standing(correction, original) == standing(original, correction, original) == [3.9]
     assert standing(original, correction, ["11:00,k,4.4,,x"]) == [4.4]
     assert standing(["11:00,k,7.9,,x,corrected", *correction]) == [3.9]
+    assert standing(["11:00,k,7.9,,x,,11:30", *correction]) == [3.9]
     assert standing(["11:00,potassium,,,,retracted"], ["11:00,k,7.9,"]) == []
 
 
 def test_values_from_two_sources_do_not_correct_each_other():
     assert standing(["11:00,pulse,80,"], ["11:00,hr,84,"]) == [80, 84]
     assert standing(["11:00,pulse,80,"], ["11:00,hr,80,"]) == [80]
+    assert standing(["11:00,pulse,80,", "11:00,hr,84,,,corrected"]) == [80, 84]
     assert standing(["11:00,pulse,80,"], ["11:00,hr,80,"], ["11:00,pulse,90,"]) == [80, 90]
 
 
@@ -85,6 +87,8 @@ def test_equal_amounts_count_once_for_each_source():
     names = 'names = { left = "urine", right = "urine" }'
     assert standing(drains, drains, mapping=names) == [100, 100]
     assert standing(drains, ["11:00,left,40,mL,,corrected"], mapping=names) == [40, 100]
+    assert standing([drains[0], "11:00,right,70,mL,,corrected"], mapping=names) == [70, 100]
+    assert standing([f"{row},panel" for row in drains], mapping=names) == [100, 100]
 
 
 def test_an_id_may_be_shared_by_a_panel_or_by_two_tables(cases, folder):
@@ -208,6 +212,6 @@ def test_files_of_one_time_go_by_name_and_then_by_when_they_were_seen():
     assert order_key(SEEN, "a.csv", SEEN) < order_key(SEEN, "a.csv", SEEN + timedelta(seconds=1))
 
 
-def test_content_is_sent_again_only_under_its_own_name_or_the_next_of_its_series():
-    names = ["day_9.csv", "day_10.csv", "day_8.csv", "old/day_9.csv", "day_9 - Copy.csv"]
-    assert [is_sent_again("day_9.csv", name) for name in names] == [True, True, False, False, False]
+def test_the_names_of_one_series():
+    names = ["day.csv", "day-2.csv.gz", "day_30MAR2024.csv", "day_2024-04-01T08.csv", "old/day.csv", "day - Copy.csv"]
+    assert [series_of(name) == "day" for name in names] == [True] * 4 + [False] * 2

@@ -70,7 +70,8 @@ def test_no_single_row_moves_the_clock_far():
     ("times", "patient", "reason"),
     [
         ("2204-03-05 10:00,2204-03-07 10:00", "x", FUTURE),
-        (f"{hours_ago(9)},{hours_ago(-9)}", "x", FUTURE),
+        (f"{hours_ago(-9)},", "x", FUTURE),
+        ("2023-03-20 10:00,2024-03-02 10:00", "x", None),
         ("2025-03-05 10:00,2025-03-07 10:00", "x", MISTYPED_YEAR),
         ("2014-03-05 10:00,2014-03-07 10:00", "x", MISTYPED_YEAR),
         ("2023-03-05 10:00,", "x", MISTYPED_YEAR),
@@ -86,13 +87,13 @@ def test_a_stay_in_a_mistyped_year(times, patient, reason):
     assert rows["reason"].to_list() == [None] * len(MARCH) + [reason]
 
 
-@pytest.mark.parametrize("end", ["9999-12-31 00:00", "2099-12-31", "2999-01-01 00:00"])
-def test_a_placeholder_for_the_end_leaves_the_stay_open(end):
-    encounters = loaded([f"m1,m1,2024-03-01 10:00,{end},60,F,0"]).encounters
+@pytest.mark.parametrize("end", ["9999-12-31 00:00", "2099-12-31", "2999-01-01 00:00", hours_ago(-20)])
+def test_a_placeholder_or_a_plan_for_the_end_leaves_the_stay_open(end):
+    encounters = loaded([f"m1,m1,{hours_ago(9)},{end},60,F,0"]).encounters
     assert encounters.select("discharge_time", "died").rows() == [(None, None)]
 
 
-@pytest.mark.parametrize(("year", "mapping"), [(2150, None), (2060, "shifted_dates = true")])
+@pytest.mark.parametrize(("year", "mapping"), [(2150, None), (NOW.year + 3, "shifted_dates = true")])
 def test_shifted_dates_may_lie_in_the_future(year, mapping):
     found = loaded([f"e,p,{year}-03-01 10:00,,60,F,"], f"e,{year}-03-01 11:00", mapping=mapping)
     assert found.column("fate") == ["accepted"]

@@ -45,7 +45,10 @@ def test_the_order_of_day_and_month_is_never_guessed():
         loaded("13/02/2024 10:00", "02/13/2024 10:00")
     with pytest.raises(UnreadableFileError, match="date_order"):
         loaded("03/04/2024 10:00", "03/05/2024 10:00", "13/05/2024 10:00")
-    assert loaded("11/02/2024 10:00", "13/02/2024 10:00").column("time")[0] == at("2024-02-11 10:00")
+    assert loaded(*(f"{day}/02/2024" for day in (11, 12, 13))).column("time")[0] == at("2024-02-11 00:00")
+    assert loaded("03/01/2024", "03/20/2024", "03/25/2024").column("time")[0] == at("2024-03-01 00:00")
+    with pytest.raises(UnreadableFileError, match="date_order"):
+        loaded(*["05/12/2024 10:00"] * 9, "05/13/2024 10:00")
     swapped = loaded("02/01/2024 10:00", *["02/13/2024 10:00"] * 10, "14/02/2024 10:00")
     assert (swapped.column("time")[0], swapped.values()[-1]) == (at("2024-02-01 10:00"), "time cannot be read")
     assert loaded("01/02/2024 10:00", mapping='date_order = "month_first"').column("time") == [at("2024-01-02 10:00")]

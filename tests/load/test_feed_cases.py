@@ -40,6 +40,18 @@ def test_an_overwritten_file_is_a_correction_and_so_is_putting_it_back(cases, la
     assert seen == [7.9, 3.9, 7.9]
 
 
+def test_a_value_that_comes_back_in_the_next_file_stands_and_a_rotated_file_keeps_its_place(cases, lake, folder):
+    high, low = ((cases / f"feeds/overwritten-file/night{n}/events.csv").read_text() for n in (1, 2))
+    write(folder, "events-2.csv", low)
+    write(folder, "events-3.csv", high)
+    night(lake, folder, cases / "feeds/overwritten-file/night1")
+    assert read(lake, "bins_hourly")["potassium"].max() == 7.9
+    (folder / "events-3.csv").rename(folder / "events-4.csv")
+    write(folder, "events-3.csv", low.replace("3.9", "4.4"))
+    backfill(lake, "north", folder)
+    assert read(lake, "bins_hourly")["potassium"].max() == 4.4
+
+
 def test_a_mistyped_month_neither_moves_the_clock_nor_hides_the_next_nights_drop(cases, lake, folder):
     (problem,) = night(lake, folder, cases / "feeds/gate-after-typo/night1")
     assert "1 row rejected, because the time stands alone" in problem
