@@ -25,7 +25,7 @@ from .lake.places import read_whole, replace_file
 from .lake.run import Run
 from .lake.spares import REGISTERS
 from .lake.store import Lake, Snapshot
-from .load.site import SourceFile
+from .load.site import source_files
 from .spark import run_tasks
 
 Content = TypeVar("Content")
@@ -169,7 +169,8 @@ def _unloading(snapshot: Snapshot, sites: list[str]) -> list[Edit]:
     if not sites:
         return []
     rows = snapshot.read(SOURCE_FILES, site=sites)
-    files = [SourceFile.model_validate_json(state) for state in rows["state"]]
+    by_site = {site: source_files(snapshot, site) for site in sites}
+    files = [by_site[site][file_id] for site, file_id in rows.select("site", "file_id").iter_rows()]
     for file in files:
         file.recipe = file.recipe and "damaged"
     rows = rows.with_columns(state=pl.Series([file.model_dump_json() for file in files], dtype=pl.String))

@@ -25,6 +25,9 @@ def load(tmp_path):
     return load
 
 
+ORIGIN = ("file", "file_id", "line", "part", "order")
+
+
 def by_id(events, *columns):
     return {name.partition("/")[2]: tuple(rest) for name, *rest in events.select("event_id", *columns).iter_rows()}
 
@@ -161,13 +164,13 @@ def test_encounters_come_from_admissions_their_parts_and_their_locations(load):
 @pytest.mark.parametrize(("indent", "name", "encoding"), [(2, "b.json", "utf-8-sig"), (None, "b.json.gz", "utf-16")])
 def test_a_bundle_gives_what_its_resources_do(load, tmp_path, indent, name, encoding):
     resources = [reading("o", "8867-4", 70), pressure("bp", 120, 80)]
-    expected = load(*resources).events.drop("file", "line")
+    expected = load(*resources).events.drop(ORIGIN)
     entries = [{"fullUrl": f"urn:uuid:0{r['id']}", "resource": r} for r in [*resources, stay(), PATIENT]]
     text = json.dumps({"entry": entries, "resourceType": "Bundle"}, indent=indent)
     content = text.replace('"Patient/', '"urn:uuid:0').replace('"Encounter/', '"urn:uuid:0').encode(encoding)
     (tmp_path / "all.ndjson").write_text('{"transactionTime": "2024", "output": []}')
     (tmp_path / name).write_bytes(gzip.compress(content) if name.endswith(".gz") else content)
-    assert expected.height == 3 and tables_of(tmp_path, format="fhir").events.drop("file", "line").equals(expected)
+    assert expected.height == 3 and tables_of(tmp_path, format="fhir").events.drop(ORIGIN).equals(expected)
 
 
 @pytest.mark.parametrize(
