@@ -80,7 +80,13 @@ FORGOTTEN = Table(
     "id that is kept out of the lake",
     [
         SITE,
-        Column("kind", "text", "What the id names.", required=True, choices=("patient_id", "encounter_id")),
+        Column(
+            "kind",
+            "text",
+            "What the id names. A key that leads to an encounter counts as its id.",
+            required=True,
+            choices=("patient_id", "encounter_id"),
+        ),
         Column("digest", "text", "A salted hash of the id.", required=True),
         RUN_ID,
     ],
