@@ -279,7 +279,8 @@ def test_a_quiet_feed_gets_no_new_scores_even_with_an_event_dated_ahead(replayed
     before, (encounters, events) = live(lake, "predictions"), replayed[1]
     arrive(lake, folder, encounters, events.head(1).with_columns(event_id=pl.lit("x"), recorded_time=at(60)), 8, 60)
     configure(lake, live={"ward": {"stale_hours": 3}})
-    (problem,) = do(lake, load_site, score_site)
+    ahead, problem = do(lake, load_site, score_site)
+    assert "in the future" in ahead
     assert "no current scores" in problem
     assert_frame_equal(live(lake, "predictions"), before)
 
