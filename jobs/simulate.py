@@ -15,6 +15,7 @@ import tomlkit
 from ..pipelines.simulate.chunk import simulate_chunk
 from ..pipelines.simulate.scenario import CHUNK_ENCOUNTERS, DAYS, START, Chunk, Hospital, Scenario, Shift
 from ..schemas.errors import LungcastError
+from ..schemas.patterns import TRUTH_FILE
 from .progress import step
 
 MANIFEST = "simulation.json"
@@ -54,7 +55,7 @@ def _write_network(folder: Path, scenario: Scenario) -> None:
             (folder / name).mkdir()
             truths = (_write_chunk(folder / name, scenario, chunk).to_arrow() for chunk in chunks)
             first = next(truths)
-            with pq.ParquetWriter(folder / name / "truth.parquet", first.schema) as writer:
+            with pq.ParquetWriter(folder / name / TRUTH_FILE, first.schema) as writer:
                 for truth in chain([first], truths):
                     writer.write_table(truth)
                     report(done := done + len(truth))

@@ -18,6 +18,7 @@ COMPRESSED = (".gz", ".bz2", ".xz", ".zst")
 DELIMITED = (".csv", ".tsv", ".psv", ".txt", ".tab", ".dat")
 JSON_LINES = (".jsonl", ".ndjson", ".json")
 PARQUET = (".parquet", ".pq")
+TRUTH_FILE = "truth.parquet"
 
 _MONTH = "(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)"
 _NUMBERS = rf"\d(?:[-_. :+]*\d|t\d|[-_. ]?{_MONTH}[-_. ]?\d)*z?"

@@ -22,7 +22,7 @@ from lungcast.pipelines.harmonise.rows import harmonise_file
 from lungcast.pipelines.harmonise.versions import in_stored_order, resolve_events
 from lungcast.pipelines.sources.decode import decode
 from lungcast.pipelines.sources.dictionaries import NO_ENTRIES, answers_for, entries_in
-from lungcast.pipelines.sources.order import file_time, order_key
+from lungcast.pipelines.sources.order import Delivery
 from lungcast.schemas.mapping import read_mapping
 from lungcast.schemas.settings.loading import SiteSettings
 from lungcast.schemas.tables.clinical import BINS_20MIN, BINS_HOURLY
@@ -95,7 +95,7 @@ def assert_as_in_one_load(lake, folder, **options):
 def from_file(rows, name, seen=None):
     """Harmonised rows with what a load adds about their file. Files that are `seen` together go by their names."""
     seen = seen or NOW
-    order = order_key(file_time(name, seen), name, seen)
+    order = Delivery.of(name, seen, seen).order
     texts = {"part": name, "file": name, "file_id": order, "order": order, "seen_time": seen}
     return rows.with_columns(**{key: pl.lit(value) for key, value in texts.items()}, admitted=True, released=False)
 

@@ -49,6 +49,12 @@ class _Eraser:
     def others(self, rows: pl.DataFrame, sources: Sequence[Source]) -> pl.DataFrame:
         return without(rows, sources, self.mapping, self.gone, self.known_ids, self.owners)
 
+    def others_stays(self) -> set[str]:
+        """The hashes of the ids of other patients' published stays, which an earlier file may have misassigned."""
+        stays = scan_files(ENCOUNTERS, self.published).select("encounter_id", "admission_id", "patient_id").collect()
+        stays = stays.filter(~self.gone.among(stays["patient_id"], self.gone.patients))
+        return {keyed_hash(self.gone.salt, text) for text in {*stays["encounter_id"], *stays["admission_id"]}}
+
     def known_ids(self) -> pl.Series:
         ids = scan_files(ENCOUNTERS, self.published).select("encounter_id", "admission_id", "patient_id").collect()
         return pl.concat(ids.get_columns()).drop_nulls()
@@ -207,7 +213,8 @@ def _merges(eraser: _Eraser, _part: str, rows: pl.DataFrame, sources: Sequence[S
 
 def _encounters(eraser: _Eraser, _part: str, rows: pl.DataFrame, sources: Sequence[Source]) -> set[str]:
     gone, owners = eraser.gone, eraser.owners
-    return encounters_of(rows, sources, gone, owners) | keys_of(rows, sources, eraser.mapping, gone, owners)
+    listed = encounters_of(rows, sources, gone, owners)
+    return (listed and listed - eraser.others_stays()) | keys_of(rows, sources, eraser.mapping, gone, owners)
 
 
 def _has_any(eraser: _Eraser, _part: str, rows: pl.DataFrame, sources: Sequence[Source]) -> bool:

@@ -1,16 +1,20 @@
 """Taking new and changed files into a site's list of source files."""
 
+from collections import defaultdict
 from datetime import UTC, datetime
 from functools import partial
 
-from ...pipelines.sources.order import has_time, series_of
+from ...pipelines.sources.order import Delivery, Series, series_of
 from ...schemas.expectations import prepare_gates
 from ...schemas.sources import DictionarySource, EncounterSource
 from .. import progress
 from ..spark import run_tasks
 from .discovery import Sighting
-from .site import Delivery, Period, Site, SourceFile, Status
+from .site import Period, Site, SourceFile, Status
 from .storing import Arrival, Intake, take_in
+
+# The names of a month of hourly files show how their dates are written.
+_ENOUGH_NAMES = 750
 
 
 def unread(site: Site, sightings: list[Sighting]) -> list[Sighting]:
@@ -67,9 +71,25 @@ def take_in_files(site: Site, batch: list[Sighting], period: Period | None) -> d
         if old is not None and old.file_id != arrival.file_id:
             _give_way(old, sighting.name)
             completions |= {arrival.file_id: old.file_id} if arrival.start_id == old.file_id else {}
+    series = _series(site, batch)
     for arrival in filter(None, arrivals):
-        _enter(site, arrival, period)
+        name = arrival.sighting.name
+        _enter(
+            site, arrival, Delivery.of(name, site.run.start_time, datetime.now(UTC), series[series_of(name)]), period
+        )
     return completions
+
+
+def _series(site: Site, sightings: list[Sighting]) -> dict[str, Series]:
+    names, earlier = defaultdict(list), defaultdict(list)
+    for sighting in sightings:
+        names[series_of(sighting.name)].append(sighting.name)
+    for delivery in [file.delivery for file in site.files.values()][::-1]:
+        earlier[series_of(delivery.name)].append(delivery)
+    return {
+        key: Series(new + [one.name for one in earlier[key][:_ENOUGH_NAMES]], earlier[key])
+        for key, new in names.items()
+    }
 
 
 def _give_way(old: SourceFile, name: str) -> None:
@@ -78,11 +98,9 @@ def _give_way(old: SourceFile, name: str) -> None:
         set_status(old, "replaced")
 
 
-def _enter(site: Site, arrival: Arrival, period: Period | None) -> None:
-    file, now = site.files.get(arrival.file_id), datetime.now(UTC)
-    name = arrival.sighting.name
-    delivery = Delivery.of(name, site.run.start_time, now)
-    if file is not None and _is_sent_again(file, name):
+def _enter(site: Site, arrival: Arrival, delivery: Delivery, period: Period | None) -> None:
+    file, name, now = site.files.get(arrival.file_id), delivery.name, delivery.seen
+    if file is not None and _is_sent_again(file, delivery):
         _move_later(file, delivery)
     if file is None or (file.live and not file.parts):
         file = site.files[arrival.file_id] = SourceFile(
@@ -106,12 +124,12 @@ def _enter(site: Site, arrival: Arrival, period: Period | None) -> None:
     file.sightings[name] = arrival.sighting.stamp
 
 
-def _is_sent_again(file: SourceFile, name: str) -> bool:
+def _is_sent_again(file: SourceFile, delivery: Delivery) -> bool:
     """Whether known content under this name is a new delivery, and not a file that was moved, copied or rotated."""
-    last = file.delivery.name
+    name, last = delivery.name, file.delivery.name
     if name in file.sightings or series_of(name) != series_of(last):
         return False
-    return name == last or has_time(name) or last in file.sightings
+    return name == last or bool(delivery.named_time) or last in file.sightings
 
 
 def _move_later(file: SourceFile, delivery: Delivery) -> None:

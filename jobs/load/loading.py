@@ -2,6 +2,7 @@
 
 from functools import partial
 
+from ...schemas.patterns import TRUTH_FILE
 from .. import progress
 from ..lake.run import Run
 from ..spark import run_tasks
@@ -33,6 +34,8 @@ def _look(site: Site) -> Listing:
     if (listing.unmatched, listing.opened) != (last.unmatched, last.opened):
         keep_listing(lake, site.name, listing)
     told = set() if site.run.command == "backfill" else set(last.unmatched)
+    # The simulator's answers lie beside its feed on purpose.
+    told.add(TRUTH_FILE)
     if names := [name for name in listing.unmatched if name not in told]:
         progress.say(f"{site.name}: not read, since no table of the format or mapping fits: {in_short(names, 40)}.")
     return listing

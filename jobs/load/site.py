@@ -22,7 +22,7 @@ from ...pipelines.fingerprint import fingerprint
 from ...pipelines.gates.profile import Profile
 from ...pipelines.harmonise.misdated import WIDEST_OFFSET
 from ...pipelines.sources.identifiers import keyed_hash
-from ...pipelines.sources.order import file_time, order_key
+from ...pipelines.sources.order import Delivery
 from ...schemas.concepts import DICTIONARY_TEXT
 from ...schemas.errors import LungcastError
 from ...schemas.locations import place
@@ -40,23 +40,6 @@ HARMONISER = 3
 
 Period = tuple[date, date]
 Status = Literal["admitted", "held", "withdrawn", "replaced"]
-
-
-class Delivery(BaseModel):
-    """What gives a file its place in file order: its `time`, and the name under which it was `seen`."""
-
-    time: datetime
-    name: str
-    seen: datetime
-
-    @classmethod
-    def of(cls, name: str, run_time: datetime, seen: datetime) -> "Delivery":
-        """All the files that one run finds count as first seen together, and so go by their names."""
-        return cls(time=file_time(name, run_time), name=name, seen=seen)
-
-    @property
-    def order(self) -> str:
-        return order_key(self.time, self.name, self.seen)
 
 
 class SourceFile(BaseModel):

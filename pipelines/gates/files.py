@@ -136,7 +136,7 @@ def lost_zeros(whole: str) -> str:
 def _shifted_words(shift: timedelta) -> str:
     return (
         f"It repeats earlier rows with their times shifted by {shift / timedelta(hours=1):+g} hours. If the new times "
-        "are the right ones, `withdraw` the earlier files of events and `release` this one."
+        "are the right ones, `release` it, and `withdraw` any earlier file of events that it repeats."
     )
 
 

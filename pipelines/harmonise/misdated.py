@@ -97,11 +97,16 @@ def with_misdated_stays_rejected(rows: pl.DataFrame) -> pl.DataFrame:
     future = [is_future(name, day_ends=False) for name in ("admit_time", "icu_admit_time", "death_time")]
     reason = first_reason(
         (sound & pl.any_horizontal(*future, is_future("recorded_time", day_ends=True)), FUTURE),
-        (sound & ~pl.col("released") & _a_year_too_long(), MISTYPED_YEAR),
+        (sound & _a_year_too_long() & ~_trusted().any().over("encounter_id", "admit_time"), MISTYPED_YEAR),
     )
     rows = rows.with_columns(pl.col("reason").fill_null(reason))
     lone = pl.col("admit_time").is_in(_lone_admissions(rows.filter(sound)).implode())
     return rows.with_columns(pl.col("reason").fill_null(pl.when(sound & lone).then(pl.lit(MISTYPED_YEAR))))
+
+
+def _trusted() -> pl.Expr:
+    """Whether a person has vouched for the row's admission, or it was recent when its file came."""
+    return pl.col("released") | ((pl.col("seen_time") - pl.col("admit_time")).abs() < _RECENT)
 
 
 def _a_year_too_long() -> pl.Expr:
@@ -113,12 +118,11 @@ def _a_year_too_long() -> pl.Expr:
 def _lone_admissions(rows: pl.DataFrame) -> pl.Series:
     """The few admission times that lie most of a year from all of a busy site's others, and whole years from its days.
 
-    An admission is not doubted if it is as recent as its file, or is an earlier one of a known patient.
+    An earlier admission of a known patient is not doubted.
     """
     time = pl.col("admit_time")
-    trusted = pl.col("released") | (pl.col("seen_time") - time < _RECENT)
     stays = rows.drop_nulls("admit_time").group_by("encounter_id", "admit_time")
-    stays = stays.agg(pl.col("patient_id").min(), pl.col("discharge_time").max(), trusted=trusted.any()).sort(
+    stays = stays.agg(pl.col("patient_id").min(), pl.col("discharge_time").max(), trusted=_trusted().any()).sort(
         "admit_time"
     )
     gap = time - pl.max_horizontal(time, "discharge_time").cum_max().shift()

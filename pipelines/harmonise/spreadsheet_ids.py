@@ -8,7 +8,7 @@ from .reasons import ROUNDED_ID
 _ID_COLUMNS = ("encounter_id", "patient_id", "admission_id", "named", "event_id")
 # A cell shows six digits of a number of twelve or more, and keeps fifteen.
 _DIGITS_KEPT = {6: 12, 15: 16}
-_UNLIKELY_ZEROS = 5
+_UNLIKELY_ZEROS = 3
 _PADDED = rf"^({PATIENT})?0+(\d+)$"
 
 IS_PADDED = pl.col("id").str.contains(_PADDED)

@@ -5,7 +5,7 @@ versions go by their recorded times, and where those do not decide, by file orde
 values that count at the same time.
 """
 
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 
 import polars as pl
 
@@ -15,6 +15,8 @@ from ...schemas.contract import TIME
 _ALIKE = ["encounter_id", "concept", "event_id", "same_time", "same_text"]
 _CONTENT = ["value", "time", "text", "bound", "unit", "dose", "dose_unit", "end_time"]
 _AMOUNTS = [name for name, concept in CONCEPTS.items() if concept.amount]
+
+_LONGEST_MOVE = timedelta(hours=12)
 
 _ANONYMOUS = pl.col("event_id").is_null()
 _FINAL = pl.col("status") == "final"
@@ -54,11 +56,18 @@ def _versions(rows: pl.DataFrame) -> pl.DataFrame:
     )
     # Two tables that give one id at one time give one event.
     section = pl.when(_ANONYMOUS | (pl.col("time").n_unique().over("alike") > 1)).then("section")
-    rows = rows.with_columns(source=pl.struct(section, "name").hash())
+    rows = rows.with_columns(source=pl.struct(section, "name", pl.when(_id_is_reused()).then("time")).hash())
     rows = rows.with_columns(source=pl.when(~_corrected_together()).then("source"))
     rows = rows.sort("alike", "source", "file", "line")
     kept = ("row", "alike", "content", "file", "line", "recorded", "status", "time", "known_time", "admit_time")
     return rows.select(*kept, event=pl.struct("alike", "source").rle_id(), anonymous=_ANONYMOUS, adds_up=_ADDS_UP)
+
+
+def _id_is_reused() -> pl.Expr:
+    """Whether an id is only a row's number in each file, or an order's, since its value and its day both change."""
+    time = pl.col("time")
+    apart = (time.max() - time.min() > _LONGEST_MOVE) & (pl.struct("value", "text").n_unique() > 1)
+    return (apart & (_FINAL & ~pl.col("recorded")).all()).over("alike")
 
 
 def _corrected_together() -> pl.Expr:

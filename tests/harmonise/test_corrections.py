@@ -2,7 +2,7 @@
 
 import random
 import tempfile
-from datetime import timedelta
+from datetime import date, timedelta
 
 import polars as pl
 import pytest
@@ -11,7 +11,7 @@ from specs import STAY, at, tables_of
 
 from lungcast.pipelines.harmonise.reasons import CONFLICT, DROPPED_ZEROS, TWO_PATIENTS
 from lungcast.pipelines.harmonise.versions import STANDS
-from lungcast.pipelines.sources.order import file_time, order_key, series_of
+from lungcast.pipelines.sources.order import Delivery, Series, series_of
 
 EVENTS = "encounter_id,time,type,value,unit,event_id,status,recorded_time"
 CENSUS = "encounter_id,patient_id,admit_time,discharge_time,age,sex,died,unit,admission_id,recorded_time"
@@ -55,6 +55,12 @@ def test_a_later_file_replaces_what_it_differs_from(files, stands, id_):
 def test_a_later_file_may_move_an_event_back_in_time():
     tables = sent(["14:00,k,7.9,,x"], ["11:00,k,3.9,,x"])
     assert tables.hourly()["potassium"].head(6).to_list() == [None, *[3.9] * 5]
+
+
+def test_an_id_that_each_days_file_uses_anew_is_a_new_event():
+    assert standing(["01:00,hr,80,,1"], ["23:00,hr,95,,1"]) == [80, 95]
+    assert standing(["01:00,hr,80,,1"], ["23:00,hr,80,,1"]) == [80]
+    assert standing(["01:00,hr,80,,1"], ["23:00,hr,95,,1,corrected"]) == [95]
 
 
 def test_recorded_times_decide_before_file_order_and_leave_the_past_alone():
@@ -198,18 +204,34 @@ SEEN = at("2024-06-01 12:00")
         ("EVENTS_14MAR2024.csv", "2024-03-14 23:59:59.999999"),
         ("events-2024-02.csv", "2024-02-29 23:59:59.999999"),
         ("events_2024-06-01.csv", "2024-06-01 12:00"),
-        ("events_03-04-2024.csv", "2024-06-01 12:00"),
+        ("events_3-25-2024_0830.csv", "2024-03-25 08:30"),
+        ("events_25032024.csv", "2024-03-25 23:59:59.999999"),
+        ("events Mar 25, 2024.csv", "2024-03-25 23:59:59.999999"),
+        ("events_1710405000.csv", "2024-03-14 08:30"),
+        ("events_20420302.csv", "2024-06-01 12:00"),
         ("events-part-00002019.csv", "2024-06-01 12:00"),
     ],
 )
 def test_the_time_in_a_name(name, time):
-    assert file_time(name, SEEN) == at(time)
+    assert Delivery.of(name, SEEN, SEEN).time == at(time)
 
 
 def test_files_of_one_time_go_by_name_and_then_by_when_they_were_seen():
     names = ["events.csv", "events-2.csv", "events-10.csv", "events-10-fixed.csv"]
-    assert sorted(set(names), key=lambda name: order_key(SEEN, name, SEEN)) == names
-    assert order_key(SEEN, "a.csv", SEEN) < order_key(SEEN, "a.csv", SEEN + timedelta(seconds=1))
+    assert sorted(set(names), key=lambda name: Delivery.of(name, SEEN, SEEN).order) == names
+    assert Delivery.of("a.csv", SEEN, SEEN).order < Delivery.of("a.csv", SEEN, SEEN + timedelta(seconds=1)).order
+
+
+def test_a_series_shows_which_number_of_its_names_is_the_month():
+    names = ["events_28-03-2024.csv", "events_02-04-2024.csv"]
+    assert Delivery.of(names[1], SEEN, SEEN, Series(names, [])).time.date() == date(2024, 4, 2)
+
+
+def test_yesterdays_file_follows_this_mornings_backfill_and_last_years_does_not():
+    backfill, night = Delivery.of("events.csv", SEEN, SEEN), SEEN + timedelta(hours=9)
+    names = ["events_2023-05-31.csv", "events.csv", "events_2024-05-30.csv", "events_2024-05-31.csv"]
+    later = [Delivery.of(name, night, night, Series(names, [backfill])) for name in names if name != "events.csv"]
+    assert [one.name for one in sorted([backfill, *later], key=lambda one: one.order)] == names
 
 
 def test_the_names_of_one_series():

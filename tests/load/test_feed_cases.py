@@ -4,9 +4,10 @@ import shutil
 from datetime import UTC, datetime, timedelta
 
 import polars as pl
-from lakes import backfill, read, write
+from lakes import backfill, files_with, read, write
 from specs import at
 
+from lungcast.jobs.forgetting import forget, patient_digest
 from lungcast.jobs.load.feed import check_feed
 from lungcast.jobs.load.loading import load_site
 from lungcast.jobs.load.overrule import release
@@ -119,6 +120,17 @@ def test_what_disappears_without_a_retraction_is_a_problem(lake, folder):
     assert "1 row taken out of `encounters`" in problem
 
 
+def test_forgetting_a_patient_spares_a_stay_that_was_corrected_to_another(lake, folder):
+    write(folder, "encounters-1.csv", CENSUS + "e1,SECRET,2024-03-01 00:00,,60,F,\n")
+    write(folder, "encounters-2.csv", CENSUS + "e1,right,2024-03-01 00:00,,60,F,\n")
+    write(folder, "events.csv", EVENTS + "e1,2024-03-01 01:00,hr,60,\n")
+    backfill(lake, "north", folder)
+    with running(lake, "forget", alone=True) as run:
+        forget(run, "north", patient_digest(lake, "north", "SECRET"))
+    assert (read(lake, "encounters")["patient_id"].item(), read(lake, "events").height) == ("right", 1)
+    assert files_with(lake, "SECRET") == []
+
+
 def test_a_person_can_vouch_for_a_stay_of_a_year(lake, folder):
     stays = ["e1,p1,2023-03-01 00:00,2024-03-03 00:00,60,F,0\n", "e2,p2,2024-03-01 00:00,2024-03-03 00:00,60,F,0\n"]
     write(folder, "encounters.csv", CENSUS + "".join(stays))
@@ -126,7 +138,9 @@ def test_a_person_can_vouch_for_a_stay_of_a_year(lake, folder):
     assert "mistyped year" in problem
     with running(lake, "release") as run:
         release(run, "north", "encounters.csv")
-    assert read(lake, "encounters").height == 2
+    write(folder, "encounters-2.csv", CENSUS + stays[0].replace("F,0", "F,1"))
+    assert backfill(lake, "north", folder) == []
+    assert read(lake, "encounters")["died"].to_list() == [True, False]
 
 
 def test_the_order_of_day_and_month_is_settled_for_a_whole_file(cases, lake, folder):
