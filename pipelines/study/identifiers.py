@@ -201,7 +201,8 @@ class Column:
         same = (column.gather(self._pairs[0]) == column.gather(self._pairs[1])).drop_nulls().to_numpy()
         if len(same) < _FEWEST_PAIRS:
             return 0
-        counts = column.drop_nulls().unique_counts().to_numpy()
+        # Chance is judged where this column is filled: one that only cases have would otherwise agree in the outcome.
+        counts = column.filter(ids_in(self.cells.text[self.name]).is_not_null()).drop_nulls().unique_counts().to_numpy()
         chance = np.sum((counts / counts.sum()) ** 2)
         # Where nearly all rows have one value, a few pairs agree without meaning anything.
         return float((same.mean() - chance) / (1 - chance)) if len(same) * (1 - chance) >= 4 else 0
