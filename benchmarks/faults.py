@@ -29,7 +29,7 @@ from lungcast.jobs.simulate import simulate
 from lungcast.schemas.tables import TABLES
 
 COMPARED = ("encounters", "events", "rejected_events", "bins_20min", "bins_hourly", "labels", "source_files")
-PROVENANCE = ("shard", "state", "run_id", "loaded_time", "changed_time")
+PROVENANCE = ("shard", "state", "run_id", "loaded_time", "file_time", "changed_time")
 # These record how the runs went, and which files they wrote.
 HISTORY = ("runs", "data_quality", "scored_shards")
 DELIVERIES = 3

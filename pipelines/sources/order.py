@@ -48,6 +48,8 @@ class Delivery(BaseModel):
     def of(cls, name: str, run_time: datetime, seen: datetime, series: "Series | None" = None) -> "Delivery":
         """All the files that one run finds count as first seen together, and so go by their names."""
         series = series or Series([name], [])
+        # A long run may come to a file after one that started later has read its forerunner.
+        run_time = max([run_time, *series.undated])
         named = series.time_in(name, run_time)
         # A nightly file is named for the day before, and yet follows the backfill of that morning.
         after = [time for time in series.undated if named and named < time < min(named + _IN_TRANSIT, run_time)]
