@@ -8,7 +8,7 @@ from pydantic import Field, field_validator, model_validator
 from .patterns import Fit, fit
 from .settings.section import Section
 
-Level = Literal["encounter", "patient", "admission", "icu", "merge"]
+Level = Literal["encounter", "patient", "admission", "icu", "elsewhere", "merge"]
 
 
 class Sql(Section):
@@ -107,15 +107,19 @@ class EncounterSource(Source):
     ON_REQUEST = ("birth_time", "death_time")
 
     level: Level = "encounter"
-    """What a row describes: a whole encounter, one of the things that encounters are joined from, or the merging
-    of one patient into another."""
+    """What a row describes: a whole encounter, one of the things that encounters are joined from, a time outside
+    intensive care, or the merging of one patient into another."""
     supplement: bool = False
     """The rows only fill in empty fields, as a file of outcomes does."""
+    sightings: bool = False
+    """The ICU spells only say where a patient was seen, so the site's later ones add to them, and replace none."""
 
     @property
     def required(self) -> tuple[str, ...]:
         if self.level == "merge":
             return ("patient_id", "merged_into")
+        if self.level == "elsewhere":
+            return ("icu_admit_time",)
         if self.supplement:
             return {"encounter": ("encounter_id",), "patient": ("patient_id",)}.get(self.level, ())
         parts = {"patient": ("patient_id",), "admission": ("patient_id", "admit_time"), "icu": ("icu_admit_time",)}

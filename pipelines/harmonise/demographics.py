@@ -9,8 +9,11 @@ from .numbers import read_numbers
 _OLDEST = 125
 # The law hides ages over 89. Feeds write 300 or 999 for them, or move the birth back by centuries.
 _MASKS, _MASKED = (150, 999), 90
+# A birth in or before this year that would make a centenarian is a placeholder.
+_PLACEHOLDER_YEAR = 1900
+_OR_OLDER = r"(?:\+|plus|(?:or|and|&) (?:older|over|above|more|up))"
 _PER_YEAR = {
-    r"(?:y|yo|y/o|y\.o\.|yrs?\.?|years?(?: old)?)?\s*(?:\+|plus|(?:or|and|&) (?:older|over|above|more|up))?": 1.0,
+    rf"(?:y|yo|y/o|y\.o\.|yrs?\.?|years?(?: old)?)?\s*{_OR_OLDER}?": 1.0,
     r"(?:mos?|months?)(?: old)?": 12.0,
     r"(?:w|wks?|weeks?)(?: old)?": 365.25 / 7,
     r"(?:d|days?)(?: old)?": 365.25,
@@ -52,10 +55,19 @@ def read_ages(given: pl.Series, decimal: str | None) -> pl.Series:
     suffix, strictly = pl.col("suffix").fill_null(""), r"(?i)^(?:[<>][^=]|over|under|above|below|\w+ than)"
     step = pl.when(pl.col("given").str.contains(strictly)).then(pl.when(pl.col("bound") == ">").then(1).otherwise(-1))
     per_year = pl.coalesce(pl.when(suffix.str.contains(f"(?i)^{unit}$")).then(n) for unit, n in _PER_YEAR.items())
-    return read.select(unmasked((pl.col("number") + step.fill_null(0)) / per_year)).to_series()
+    years = (pl.col("number") + step.fill_null(0)) / per_year
+    top_coded = (years == _MASKED - 1) & (suffix.str.contains(f"(?i){_OR_OLDER}$") | (pl.col("bound") == ">"))
+    return read.select(_unmasked(pl.when(top_coded).then(_MASKED).otherwise(years))).to_series()
 
 
-def unmasked(years: pl.Expr) -> pl.Expr:
+def age_at(moment: pl.Expr, born: pl.Expr) -> pl.Expr:
+    """The age in whole years, or 90 where the birth is a mask."""
+    years = moment.dt.year() - born.dt.year() - (moment.dt.strftime("%m%d") < born.dt.strftime("%m%d"))
+    placeholder = (born.dt.year() <= _PLACEHOLDER_YEAR) & years.is_between(100, _MASKS[0])
+    return _unmasked(pl.when(placeholder).then(_MASKED).otherwise(years))
+
+
+def _unmasked(years: pl.Expr) -> pl.Expr:
     """The age, or 90 for a mask, or null for what is neither."""
     return pl.when(years.is_between(0, _OLDEST)).then(years).when(years.is_between(*_MASKS)).then(_MASKED)
 

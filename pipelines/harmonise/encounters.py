@@ -37,6 +37,7 @@ _IDS = {
     "merge": (_OF_PATIENT, None),
     "admission": (pl.col("admission_id"), _OF_PATIENT),
     "icu": (pl.col("encounter_id"), pl.coalesce("admission_id", _OF_PATIENT)),
+    "elsewhere": (pl.lit(None, pl.String), pl.coalesce("admission_id", _OF_PATIENT)),
     "retraction": (pl.lit(RETRACTIONS), None),
 }
 

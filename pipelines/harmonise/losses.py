@@ -4,7 +4,8 @@ from collections import Counter
 
 import polars as pl
 
-from ..sources.identifiers import NTH_STAY
+from ..sources.identifiers import NTH_STAY, STARTED
+from .placement import admission_at
 from .reasons import REPORTED
 from .vocabulary import IGNORED
 
@@ -41,16 +42,25 @@ def lost_events(published: pl.DataFrame, rows: pl.DataFrame) -> Tally:
 
 
 def lost_stays(published: pl.DataFrame, now: pl.DataFrame, retracted: pl.Series) -> Tally:
-    """How many `published` encounters are gone. An admission may give way to its ICU stay, and two spells may join."""
+    """How many `published` encounters are gone, but for those whose events pass to another of the same admission."""
     stay, admission = pl.col("encounter_id"), pl.col("admission_id")
     gone = published.join(now, on="encounter_id", how="anti")
-    in_icu = now.drop_nulls("icu_admit_time")["admission_id"].implode()
+    remains = admission.is_in(now["admission_id"].implode()) | _is_renamed(gone, now)
     made_up = (stay == admission) | stay.str.starts_with(admission + NTH_STAY)
-    explained = (made_up & admission.is_in(in_icu)) | pl.any_horizontal(
+    explained = (made_up & remains) | pl.any_horizontal(
         id_.is_in(retracted.drop_nulls().implode()) for id_ in (stay, admission)
     )
     words = "taken out of `encounters` with their events, though nothing retracted them. See rejected_events."
     return +Counter({words: gone.filter(~explained).height})
+
+
+def _is_renamed(gone: pl.DataFrame, now: pl.DataFrame) -> pl.Series:
+    """Whether each one's admission was named by its time, and another now takes the events of all its days."""
+    first, last = (
+        admission_at(gone.select("patient_id", at=pl.coalesce(moment, "admit_time")), now)
+        for moment in ("admit_time", "discharge_time")
+    )
+    return gone["admission_id"].str.contains(STARTED, literal=True) & (first == last).fill_null(False)
 
 
 def doubtful_stays(published: pl.DataFrame, now: pl.DataFrame) -> Tally:

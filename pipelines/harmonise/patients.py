@@ -5,7 +5,7 @@ from datetime import timedelta
 import polars as pl
 
 from ..sources.identifiers import PATIENT
-from .demographics import unmasked
+from .demographics import age_at
 
 # The column of `encounters` that lists the ids that were merged into its patient's, with this between them.
 FORMER_IDS, BETWEEN_IDS = "former_patient_ids", "\n"
@@ -50,13 +50,11 @@ def with_patients(encounters: pl.DataFrame, patients: pl.DataFrame, max_stay: ti
         *(pl.coalesce(name, f"{name}_of_patient") for name in ("sex", "race", "birth_time", "death_time")),
         death_timed=pl.when(_DEATH.is_null()).then("death_timed_of_patient").otherwise("death_timed"),
     )
-    born = pl.col("birth_time")
-    years = _ADMITTED.dt.year() - born.dt.year() - (_ADMITTED.dt.strftime("%m%d") < born.dt.strftime("%m%d"))
     # A death that is years into an open stay shows only that the discharge never came.
     reach = _DISCHARGED.fill_null(_ADMITTED + max_stay)
     # A bare date of discharge has become the midnight that ends it, which is not yet the next day.
     reached = (reach > _DEATH) | ((reach == _DEATH) & pl.col("discharge_dated").ne_missing(True))
-    rows = rows.with_columns(pl.col("age").fill_null(unmasked(years)), during=_BEGUN & reached)
+    rows = rows.with_columns(pl.col("age").fill_null(age_at(_ADMITTED, pl.col("birth_time"))), during=_BEGUN & reached)
     rows = _with_outcomes(rows) if rows["death_time"].count() else rows
     return _ended_by_death(rows.with_columns(pl.col("died").fill_null(_survived()))).select(encounters.columns)
 

@@ -49,7 +49,7 @@ def resolve_encounters(
     rows = identified(rows) if mapping.linked else rows
     rows = rows.with_columns(withdrawn=withdrawn(rows, rows.filter(_SOUND, _RETRACTION)))
     things, overruled = standing_versions(rows.filter(_SOUND, ~_RETRACTION, ~pl.col("withdrawn")))
-    encounters, rows = (_linked if mapping.linked else _whole)(things, rows, max_stay)
+    encounters, rows = _linked(things, rows, mapping, max_stay) if mapping.linked else _whole(things, rows, max_stay)
     encounters = encounters.with_columns(
         pl.col("hospital").fill_null(site), pl.col("admission_id").fill_null(pl.col("encounter_id")), site=pl.lit(site)
     )
@@ -71,15 +71,26 @@ def _whole(things: pl.DataFrame, rows: pl.DataFrame, max_stay: timedelta) -> tup
     return as_sent(things, max_stay), rows.join(chosen, on=THING, how="left")
 
 
-def _linked(things: pl.DataFrame, rows: pl.DataFrame, max_stay: timedelta) -> tuple[pl.DataFrame, pl.DataFrame]:
-    encounters, verdicts = assemble(things, max_stay)
+def _linked(
+    things: pl.DataFrame, rows: pl.DataFrame, mapping: Mapping, max_stay: timedelta
+) -> tuple[pl.DataFrame, pl.DataFrame]:
+    ended = rows.filter(_SOUND, "anonymous", pl.coalesce("discharge_time", "icu_discharge_time").is_not_null())
+    # The rows are in file order.
+    since = ended.unique(THING, keep="first").select(*THING, since="order")
+    things = things.join(rows.select("index", "order"), on="index", how="left", maintain_order="left")
+    things = things.join(since, on=THING, how="left", maintain_order="left")
+    encounters, verdicts = assemble(things, max_stay, sightings=any(source.sightings for source in mapping.encounters))
     rows = rows.join(verdicts.select(VERDICT), on=THING, how="left")
-    return encounters, rows.with_columns(encounter_id=pl.coalesce("filed", "encounter_id"))
+    return encounters, rows.with_columns(
+        encounter_id=pl.coalesce("filed", "encounter_id"),
+        withdrawn=pl.col("withdrawn") | pl.col("replaced").fill_null(False),
+    )
 
 
 def _in_utc(rows: pl.DataFrame, site: str, mapping: Mapping) -> pl.DataFrame:
     zones = {name_key(hospital): zone for hospital, zone in mapping.timezones.items()}
-    stay = pl.when(pl.col("level") == "icu").then(pl.coalesce("admission_id", "encounter_id")).otherwise("encounter_id")
+    spell = pl.col("level").is_in(["icu", "elsewhere"])
+    stay = pl.when(spell).then(pl.coalesce("admission_id", "encounter_id")).otherwise("encounter_id")
     named = pl.when(_SOUND).then("hospital").max().over(stay)
     hospitals = rows.select(pl.coalesce("hospital", named, pl.lit(site))).to_series()
     # A site without any zone has passed its files' gate, and so has no time that needs one.

@@ -71,6 +71,8 @@ def read(field, texts):
     ("field", "value", "understood", "texts"),
     [
         ("age", 90, True, ["300", "999", "301.4", "> 89", "90+", "90 or older", "over 89", "≥ 90"]),
+        ("age", 90, True, ["89+", ">=89", "89 or older"]),
+        ("age", 89, True, ["89", "89 years"]),
         ("age", 0.5, True, ["6 months", "0.5"]),
         ("age", 104, True, ["104", "104 yrs"]),
         ("age", None, True, ["unknown", "Not recorded"]),
