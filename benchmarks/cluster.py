@@ -43,7 +43,7 @@ explanations = { shap_stays = 4 }
 """
 # What records when and by which run something was done.
 HISTORY = ("runs", "data_quality", "scored_shards", "encounter_files")
-PROVENANCE = ("run_id", "state", "loaded_time", "changed_time", "created_time", "table_versions")
+PROVENANCE = ("run_id", "state", "loaded_time", "file_time", "changed_time", "created_time", "table_versions")
 
 
 def lungcast(environment: dict[str, str], *arguments: str) -> subprocess.Popen[bytes]:
