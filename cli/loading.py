@@ -45,7 +45,7 @@ def backfill(
     if dry_run:
         from .survey import print_survey
 
-        print_survey(site, settings, store.settings().load)
+        print_survey(store, site, settings)
         return
     register(store, site, settings)
     _run(lake, "backfill", site, period if first or last else None, show=site)

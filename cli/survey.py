@@ -10,19 +10,20 @@ import click
 from .shared import print_table
 
 if TYPE_CHECKING:
-    from ..schemas.settings.loading import LoadSettings, SiteSettings
+    from ..jobs.lake.store import Lake
+    from ..schemas.settings.loading import SiteSettings
 
 _MOST_NAMES = 40
 
 
-def print_survey(name: str, site: "SiteSettings", limits: "LoadSettings") -> None:
+def print_survey(lake: "Lake", name: str, site: "SiteSettings") -> None:
     import polars as pl
 
     from ..jobs.load.listing import in_short
     from ..jobs.load.survey import survey
     from ..pipelines.gates.survey import starter_mapping
 
-    files, unmatched, found = survey(site, limits)
+    files, unmatched, found = survey(lake, name, site)
     if files:
         print_table(["file", "rows", "rejected", "would be held because"], map(astuple, files), "Files")
     else:

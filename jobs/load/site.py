@@ -212,12 +212,12 @@ def locked_site(run: Run, name: str) -> Iterator[Site]:
         settings = site_settings(run.lake.settings(), name)
         with committing(run.lake) as snapshot:
             state = next(snapshot.read(SITES, site=name).iter_rows(named=True), {})
-        mapping = _mapping(settings, state.get("mapping"))
+        mapping = mapping_in_force(settings, state.get("mapping"))
         stored = (state.get("complete_through"), state.get("derived_with", ""), state.get("key_check"))
         yield Site(run, name, settings, snapshot, mapping, source_files(snapshot, name), *stored)
 
 
-def _mapping(settings: SiteSettings, stored: str | None) -> Mapping:
+def mapping_in_force(settings: SiteSettings, stored: str | None) -> Mapping:
     """The site's mapping. One whose file has gone stays in force, and so does a zone that nothing now names."""
     if stored and settings.mapping and not place(settings.mapping).exists():
         kept = Mapping.model_validate_json(stored)

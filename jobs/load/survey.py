@@ -1,4 +1,4 @@
-"""A dry run: reading a site's files without a lake, Spark or Prefect."""
+"""A dry run: reading a site's files without changing the lake, or starting Spark or Prefect."""
 
 from collections.abc import Iterator
 from contextlib import suppress
@@ -18,11 +18,14 @@ from ...pipelines.sources.dictionaries import answers_for, entries_in
 from ...pipelines.sources.layout import sources_in, to_log
 from ...schemas.errors import UnreadableFileError
 from ...schemas.locations import place
-from ...schemas.mapping import Mapping, read_mapping
+from ...schemas.mapping import Mapping
 from ...schemas.settings.loading import LoadSettings, SiteSettings
 from ...schemas.sources import DictionarySource, EventSource
+from ...schemas.tables.provenance import SITES
 from .. import progress
+from ..lake.store import Lake
 from .discovery import list_folder
+from .site import mapping_in_force
 
 # The first few million rows of a file tell as much as all of it.
 _MOST_BLOCKS = 8
@@ -36,9 +39,10 @@ class FileSurvey:
     problem: str
 
 
-def survey(site: SiteSettings, limits: LoadSettings) -> tuple[list[FileSurvey], list[str], pl.DataFrame]:
+def survey(lake: Lake, name: str, site: SiteSettings) -> tuple[list[FileSurvey], list[str], pl.DataFrame]:
     """How each file would fare, the files that would not be read, and the findings on the site's names and units."""
-    folder, mapping = place(site.path), read_mapping(site)
+    stored = lake.snapshot().read(SITES, site=name)["mapping"] if lake.snapshot_path.exists() else []
+    folder, mapping, limits = place(site.path), mapping_in_force(site, next(iter(stored), None)), lake.settings().load
     listing = list_folder(folder, mapping)
     sightings, files, tallies = listing.sightings, [], []
     entries = [found.lazy() for sighting in sightings for found in _entries(folder, sighting.name, mapping)]

@@ -87,7 +87,9 @@ def _distinct(rows: pl.DataFrame) -> pl.DataFrame:
     original comes again. So it has a `rank` no later than theirs.
     """
     rows = rows.with_columns(version=pl.struct("recorded", "known_time", "status", "content").hash())
-    rows = _without_mere_repeats(rows.with_columns(batch=pl.struct("event", "file").rle_id()), "version")
+    # Without ids or recorded times a file cannot be sending only the news of a moment, so it has all that stands.
+    whole = pl.col("anonymous") & ~pl.col("recorded") & _FINAL
+    rows = _without_mere_repeats(rows.with_columns(batch=pl.struct("event", "file").rle_id()), "version", whole)
     first_final, first_correction = (pl.when(kind).then("file").min().over("event") for kind in (_FINAL, ~_FINAL))
     original = _FINAL & (pl.col("file") == first_final) & first_correction.is_not_null()
     rows = rows.with_columns(rank=pl.when(original).then(pl.min_horizontal("file", first_correction)))
@@ -95,7 +97,7 @@ def _distinct(rows: pl.DataFrame) -> pl.DataFrame:
     return rows.with_columns(pl.col("rank").fill_null(pl.col("file")))
 
 
-def _without_mere_repeats(rows: pl.DataFrame, item: str, always_new: pl.Expr | bool = False) -> pl.DataFrame:
+def _without_mere_repeats(rows: pl.DataFrame, item: str, always_new: pl.Expr) -> pl.DataFrame:
     """Mark as `new` each item that the `batch` before its own lacks, and leave out the batches that have none.
 
     So an extract that sends part of an event's values again takes none of the others away.

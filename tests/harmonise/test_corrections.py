@@ -43,13 +43,18 @@ def potassium(*values, id_=""):
         ([[7.9], [3.9]], [3.9]),
         ([[3.9], [7.9], [3.9]], [3.9]),
         ([[4, 5]], [4, 5]),
-        ([[4, 5], [4], [5]], [4, 5]),
         ([[4, 5], [4, 6]], [4, 6]),
         ([[4], [4, 5], [4, 5]], [4, 5]),
     ],
 )
 def test_a_later_file_replaces_what_it_differs_from(files, stands, id_):
     assert standing(*(potassium(*values, id_=id_) for values in files)) == stands
+
+
+def test_a_file_that_repeats_one_of_two_values_drops_the_other_unless_it_may_be_sending_only_news():
+    assert standing(potassium(7.9, 4), potassium(4)) == [4]
+    assert standing(["11:00,k,7.9,,,,11:10", "11:00,k,4,,,,12:10"], ["11:00,k,4,,,,12:10"]) == [4, 7.9]
+    assert standing(["11:00,k,7.9,,order", "15:00,k,4,,order"], ["15:00,k,4,,order"]) == [4, 7.9]
 
 
 def test_a_later_file_may_move_an_event_back_in_time():
@@ -115,8 +120,7 @@ def test_rolling_extracts_agree_with_a_plain_reference(seed):
     expected = {}
     for rows in files:
         for key in keys:
-            values = {value for name, value in rows if name == key}
-            if not values <= expected.get(key, set()):
+            if values := {value for name, value in rows if name == key}:
                 expected[key] = values
     tables = sent(*([f"{key},{value}," for key, value in rows] for rows in files))
     found = tables.events.filter(STANDS).select(

@@ -136,6 +136,18 @@ def test_an_upgrade_closes_a_lake_that_anyone_could_read(tmp_path, before, after
     assert lake.root.stat().st_mode & 0o777 == after
 
 
+def test_a_dry_run_knows_that_a_site_from_format_1_keeps_utc(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    lake = unpack(ARCHIVES[0], tmp_path)
+
+    def needs_zone(site):
+        done = CliRunner().invoke(lungcast, ["backfill", site, "home", "--dry-run", "--lake", str(lake.root)])
+        assert done.exit_code == 0
+        return "--timezone" in done.output
+
+    assert [needs_zone("home"), needs_zone("new")] == [False, True]
+
+
 def test_every_model_scores_as_it_did_and_the_live_record_goes_on(kept, tmp_path):
     before = as_delta_reads(kept)
     pending = set(before["outbox"].filter(status="pending")["control_id"])
