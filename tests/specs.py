@@ -11,7 +11,7 @@ import polars as pl
 from lakes import contents, write
 from polars.testing import assert_frame_equal
 
-from lungcast.jobs.load.discovery import discover
+from lungcast.jobs.load.discovery import list_folder
 from lungcast.pipelines.bins.hourly import bins_hourly
 from lungcast.pipelines.bins.timeline import Timeline
 from lungcast.pipelines.bins.twenty_minutes import bins_20min
@@ -76,7 +76,7 @@ class Tables:
 def blocks_of(folder, **options):
     """The folder's rows as they came, each block with its file's name, and the mapping that reads them."""
     mapping = read_mapping(SiteSettings(path=str(folder), **options))
-    names = [file.name for file in discover(Path(folder), mapping)]
+    names = [file.name for file in list_folder(Path(folder), mapping).sightings]
     return [(name, raw) for name in names for raw in decode(Path(folder), name, mapping)], mapping
 
 

@@ -22,10 +22,6 @@ _HIDDEN = (".", "~$", "__MACOSX", "_temporary", "_SUCCESS")
 Runner = Callable[[Callable[[Sighting], Found], Sequence[Sighting]], Iterable[Found]]
 
 
-def discover(folder: Path, mapping: Mapping) -> list[Sighting]:
-    return list_folder(folder, mapping).sightings
-
-
 def list_folder(folder: Path, mapping: Mapping, opened: dict[str, Found] | None = None, run: Runner = map) -> Listing:
     """Archives, workbooks and files of doubtful name are opened through `run`, unless they were `opened` before."""
     if not folder.is_dir():

@@ -75,12 +75,14 @@ class Series:
     def time_in(self, name: str, first_seen: datetime) -> datetime | None:
         """A day or month counts from its end, or from when the file was seen if it was still running then.
 
-        Where no name shows which of 03-04 is the month, the earlier day counts, which keeps a month's files in order.
+        Where no name shows which of 03-04 is the month, a day just past counts. Else the earlier does, which keeps a
+        month's files in order.
         """
         ends = []
         for parts in _dates_in(name):
             if periods := list(self._periods(parts)):
-                start, end = min(periods)
+                recent = [(start, end) for start, end in periods if abs(first_seen - end) < _IN_TRANSIT]
+                start, end = min(recent or periods)
                 mistyped = start > first_seen + _IN_TRANSIT and start.year < SHIFTED_FROM_YEAR
                 ends += [] if mistyped else [first_seen if start <= first_seen < end else end]
         return max(ends, default=None)

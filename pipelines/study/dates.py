@@ -19,7 +19,7 @@ _WRITTEN = "(?i)" + "|".join(
         rf"^(\p{{L}}+,? )?\d{{1,4}}(st|nd|rd|th)?[-/. ]*{_MONTH}($|[-/., \d])",
         rf"^(\p{{L}}+,? )?{_MONTH}[-/., ']+\d|^{_MONTH}{_YEAR}$",
         rf"^{_YEAR}([-/m](0?[1-9]|1[012])|[- ]?(q[1-4]|w\d\d(-\d)?))$|^((0?[1-9]|1[012])[-/]|q[1-4][- ]?){_YEAR}$",
-        rf"^{_YEAR}[01]\d[0-3]\d[T _-][0-2]\d:?[0-5]\d|^\p{{L}}*\d+ ?[年년] ?\d+ ?[月월]|^\d\d?:\d\d|^/Date\(",
+        rf"^{_YEAR}[01]\d[0-3]\d[T _-][0-2]\d:?[0-5]\d|^\p{{L}}*\d+ ?[年년] ?\d+ ?[月월]|^\d\d?:[0-5]\d\b|^/Date\(",
     ]
 )
 _Y, _M, _D = _YEAR, "(0[1-9]|1[012])", r"(0[1-9]|[12]\d|3[01])"
@@ -39,7 +39,8 @@ _ENOUGH_TO_TELL = 10
 
 def plainly_dates(header: Header, text: pl.Series, numbers: pl.Series) -> bool:
     """Whether the values are written as dates, or are large numbers under the name of one. Neither has nulls."""
-    if _share(text.str.contains(_WRITTEN)) > 0.5:
+    # A titre is written like a time of day.
+    if _share(text.str.contains(_WRITTEN)) > 0.5 and _share(text.str.contains(r"^1:\d+$")) < _NEARLY_ALL:
         return True
     if len(numbers) <= len(text) / 2:
         return header.date and _share(text.str.contains(r"\d")) > 0.5

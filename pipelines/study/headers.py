@@ -20,7 +20,7 @@ _QUANTITY = (
     r"|cny|rmb|kosten|count|level|value|lab|score|dose|volume|output|intake|loss|balance|rate|ratio|load|copies|tit(er|re)"
     r"|\w*bnp|plt\w*|platelet\w*|thrombo\w+|\w+cytes?|\w+phils?|cells?|ck|cpk|hcg|afp|myoglobin|troponin|dimer|lipase"
     r"|amylase|steps|duration|los|days|hours|hrs|minutes|mins?|seconds|max|mean|peak|[mudn]l|[mnpu]?g|kg|iu|mm3|kcal"
-    r"|\w*(年龄|费用|血小板)\w*"
+    r"|apache\w*|saps\w*|sofa|nihss|gcs|meld|news\d?|iss|oasis|charlson|\w+score|\w*(年龄|费用|血小板)\w*"
 )
 _DATE = r"\w*date|\w*datum|fecha|dt|dttm|dtm|datetime|timestamp|dob|dod|doa|dos|birthday|yob|\w*日期"
 _MOMENT = r"\w*time|ts|day|\w*year|yr|at|on|when|epoch|\w*时间"
@@ -34,7 +34,7 @@ class Header:
 
     @classmethod
     def of(cls, name: str) -> "Header":
-        spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", unicodedata.normalize("NFKC", name)).replace("#", " no")
+        spaced = re.sub(r"(?<=[a-z])(?=[A-Z])(?!NO$)", " ", unicodedata.normalize("NFKC", name)).replace("#", " no")
         return cls(re.findall(r"[^\W_]+", spaced.casefold()) or [""])
 
     @property
@@ -53,6 +53,11 @@ class Header:
         joined = self._is(rf"\w*({_RECORD}|{_PLACE}|patient|subject)({_ID}|{_NUMBER})")
         numbered = self._ends(rf"{_NUMBER}|\w+号") and not (self._names_a_quantity or self._has(f"code|{_SHARED}"))
         return self.person or joined or numbered or self._has(_ID)
+
+    @property
+    def counting(self) -> bool:
+        """As `transfusion_num`, which may number things or say how many there were."""
+        return self._ends("num|number|no|nr|nbr") and not (self.person or self.record or self.place)
 
     @property
     def place(self) -> bool:

@@ -83,11 +83,12 @@ class Column:
         if header.shared or header.quantity:
             return self._belies_its_name
         few_rows = len(self.text) <= _USUAL_ROWS * self.different
-        if header.identifier:
+        if header.identifier and not (header.counting and self._small_numbers):
             return few_rows or self.rows_alike
         if not self._digits:
             return (few_rows and self._serial_codes) or (self.cells.kind(self.name) == "category" and self.rows_alike)
-        if self._may_be_dates and self._kappa(self.outcome) < _ALIKE:
+        # A score's rows also agree in whatever is derived from it, but only a patient's agree in the outcome.
+        if (self._may_be_dates or self._small_numbers) and self._kappa(self.outcome) < _ALIKE:
             return False
         return (few_rows and (self._long_codes or self._numbers_in_turn)) or (self._arbitrary and self.rows_alike)
 
@@ -109,7 +110,12 @@ class Column:
     def _named_as_identifier(self) -> bool:
         """With few values, a name such as `admission_type_id` marks a category."""
         many = self.different > FEW or (self.header.place and self.different > 1)
-        return self.header.identifier and many and not self._fractions
+        counts = self.header.counting and self._small_numbers and len(self.text) > 2 * self.different
+        return self.header.identifier and many and not self._fractions and not counts
+
+    @property
+    def _small_numbers(self) -> bool:
+        return self._digits and self.different <= 100 and self._values[-1] < 1000
 
     @cached_property
     def _digits(self) -> bool:

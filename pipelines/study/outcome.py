@@ -30,6 +30,9 @@ def known_outcomes(outcome: pl.Series, named: str | None) -> pl.Series:
     """The column with null for each word or code that stands for an unknown outcome, unless it is `named` a case."""
     values, lower = _plain(outcome), outcome.str.to_lowercase()
     unknown = says_unknown(outcome)
+    if values.drop_nulls().n_unique() == 2:
+        # With nothing else to be, "censored" and "NR" are the other answer.
+        unknown &= ~lower.is_in(["censored", "nr"]).fill_null(False)
     answered = _plain(outcome.filter(lower.str.replace(r"[.,]0+$", "").is_in(_PLAIN_YES + _PLAIN_NO)))
     wanted = None if named is None else _plain(pl.Series([named.strip()])).item()
     if answered.n_unique() == 2 and wanted in (None, "0", "1"):

@@ -135,6 +135,24 @@ def test_a_place_without_an_end_is_left_when_the_next_is_entered(load):
     assert facts(found, "icu_admit_time", "icu_discharge_time") == [(at("2024-03-02 10:00"), at("2024-03-03 10:00"))]
 
 
+def test_a_scan_does_not_end_a_time_in_the_icu(load):
+    scan = {"start": "2024-03-02T10:00:00Z", "end": "2024-03-02T10:30:00Z"}
+    periods = {"MICU": {"start": "2024-03-01T10:00:00Z"}, "CT": scan}
+    location = [{"location": {"display": name}, "period": period} for name, period in periods.items()]
+    found = load(PATIENT, stay(location=location, status="in-progress"))
+    assert facts(found, "icu_admit_time", "icu_discharge_time") == [(at("2024-03-01 10:00"), None)]
+
+
+def test_the_present_bed_counts_without_a_period_though_earlier_ones_have_theirs(load):
+    ward = {
+        "location": {"display": "Ward 3"},
+        "period": {"start": "2024-03-01T10:00:00Z", "end": "2024-03-02T10:00:00Z"},
+    }
+    location, saved = [ward, {"location": {"display": "MICU"}, "status": "active"}], "2024-03-02T10:05:00Z"
+    found = load(PATIENT, stay(location=location, status="in-progress") | {"meta": {"lastUpdated": saved}})
+    assert facts(found, "icu_admit_time", "icu_discharge_time") == [(at("2024-03-02 10:05"), None)]
+
+
 def first_hours_with_copd(found):
     """For each stay, the first of its ten first predictions that knows of COPD."""
     encounters, events = (rows.with_columns(site=pl.lit("s"), shard=0) for rows in (found.encounters, found.events))

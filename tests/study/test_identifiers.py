@@ -70,6 +70,8 @@ def test_unknown_outcomes_are_left_out_and_counted(cases, small, positive):
     [
         ("Yes|No|Pending|Lost to follow-up|??|adjudicating|9", None, "Yes|No"),
         ("0|1|9|99|-1|-999", "1", "0|1"),
+        ("dead|censored", None, "dead|censored"),
+        ("R|NR", "R", "R|NR"),
         ("1|2|9", None, "1|2"),
         ("-1|1|99", None, "-1|1"),
         ("0|1|2|3|9", "3", "0|1|2|3"),
@@ -158,6 +160,9 @@ def test_what_patients_merely_share_is_an_input_and_groups_nothing(cohort_of, re
         "birth_weight": draw.integers(1900, 2250, PATIENTS),
         "ventilation_time": draw.lognormal(8, 1, PATIENTS).round(),
         "admission_type_id": draw.integers(1, 9, PATIENTS),
+        "FeNO": draw.integers(5, 120, PATIENTS),
+        "transfusion_num": draw.integers(0, 30, PATIENTS),
+        "ANA": draw.choice(["1:20", "1:40", "1:80", "1:160"], PATIENTS),
         "PT": draw.integers(10, 40, PATIENTS),
         "bp": [f"{high}/80" for high in draw.integers(100, 160, PATIENTS)],
     }
@@ -167,6 +172,14 @@ def test_what_patients_merely_share_is_an_input_and_groups_nothing(cohort_of, re
     cohort = cohort_of(table.rename({"truth": "patient"}))
     assert same_partition(cohort, table["truth"])
     assert set(table.columns) - set(cohort.candidates) == {"truth", "ards", "hospital_id", "operator_id"}
+
+
+def test_a_score_is_no_identifier_though_other_columns_follow_from_it(cohort_of):
+    score = np.random.default_rng(4).integers(0, 45, PATIENTS)
+    table = people().drop("truth").with_columns(v1=score, severe=score >= 20, risk=score / 50)
+    cohort = cohort_of(table)
+    assert "v1" in cohort.candidates
+    assert cohort.cases["patient_id"].n_unique() == PATIENTS
 
 
 def test_no_date_is_an_input(cohort_of):

@@ -1,5 +1,7 @@
 """The tables of patients, encounters and the places where they happen."""
 
+from datetime import timedelta
+
 import polars as pl
 
 from .elements import (
@@ -22,6 +24,7 @@ from .elements import (
 )
 
 _UNDER_WAY = ["arrived", "triaged", "in-progress", "onleave"]
+_LONGEST_VISIT = timedelta(hours=6)
 _LOCATIONS = pl.List(shape("status", location=REFERENCE, period=PERIOD))
 _LINKS = pl.List(shape("type", other=REFERENCE))
 _OTHER = id_in("other", "Patient", ITEM)
@@ -74,7 +77,7 @@ def transfers(lines: pl.Series) -> pl.DataFrame:
         place_status=status,
         # A part of an admission that has one place is the time spent there.
         entered=pl.coalesce(start, pl.when(alone, is_part).then("began")),
-        undated=(start.count().over("row") == 0) & ~is_part,
+        undated=((start.count().over("row") == 0) | (start.is_null() & status.eq_missing("active"))) & ~is_part,
         present=(status == "active").fill_null(alone) & end.is_null(),
     )
     moved_on = pl.when(status.ne_missing("active")).then(_next_start(rows))
@@ -88,8 +91,14 @@ def transfers(lines: pl.Series) -> pl.DataFrame:
 def _next_start(places: pl.DataFrame) -> pl.Series:
     """When the patient next entered a place, in the same version of the encounter."""
     real = ~pl.col("place_status").is_in(["planned", "reserved"]).fill_null(False)
+    # A patient who is back from a scan or from theatre has not given up their bed.
+    visit = instant(at("location.period.end")) - instant(pl.col("entered")) < _LONGEST_VISIT
     starts = (
-        places.filter(real).select("row", "entered").drop_nulls().unique().sort(instant(pl.col("entered")), "entered")
+        places.filter(real, ~visit.fill_null(False))
+        .select("row", "entered")
+        .drop_nulls()
+        .unique()
+        .sort(instant(pl.col("entered")), "entered")
     )
     starts = starts.with_columns(next=pl.col("entered").shift(-1).over("row"))
     return places.select("row", "entered").join(starts, on=["row", "entered"], how="left", maintain_order="left")[
