@@ -45,7 +45,7 @@ _OUTCOMES = {
     "alive": rf"0( 0+)?|false|f|no|n|(no|not|did not) (in hospital )?(die|{_DEATH})|({_DEATH}) (after|post) discharge"
     rf"|({_LEFT})\b(?!.*\b({_DEATH}|morgue|mortuary|unknown|pending)\b).*",
     "dead": rf"1( 0+)?|true|t|yes|y|exp|passed away|(non|not|did not) ?surviv\w+|not alive"
-    rf"|((patient|discharged?|in hospital|hospital|icu) )?({_DEATH})( (?!.*(\bor\b|unknown|home)).*)?",
+    rf"|((patient|discharged?|in hospital|hospital|icu) )?({_DEATH})( (?!.*(\b(or|no|not)\b|unknown|home)).*)?",
 }
 
 

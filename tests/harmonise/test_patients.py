@@ -87,6 +87,7 @@ def read(field, texts):
             True,
             ["1.0", "Deceased", "EXPIRED", "Death", "Died in ICU", "Non-survivor", "In-hospital death"],
         ),
+        ("died", None, False, ["Death not recorded", "Died: No"]),
         ("died", True, True, ["Discharged dead", "Dead/Expired", "Did not survive", "Discharge - deceased"]),
         (
             "died",
