@@ -10,7 +10,7 @@ import polars as pl
 from ...pipelines.gates.profile import Profile, combine, profile_block, spans
 from ...pipelines.harmonise.dates import DateEvidence, DateOrderNeededError, settle_date_order
 from ...pipelines.harmonise.rows import dates_in, harmonise
-from ...pipelines.harmonise.versions import sort_key
+from ...pipelines.harmonise.succession import sort_key
 from ...pipelines.sources.dictionaries import answers_for
 from ...schemas.errors import UnreadableFileError
 from ...schemas.mapping import Mapping

@@ -28,20 +28,39 @@ _NEVER = pl.lit(datetime(9999, 1, 1, tzinfo=UTC), TIME)
 def with_succession(rows: pl.DataFrame) -> pl.DataFrame:
     """The rows with their `fate`, accepted or duplicates, and the `superseded_time` of those that are replaced."""
     keys = rows.with_columns(pl.when(_ANONYMOUS).then(name).alias(f"same_{name}") for name in ("time", "text"))
-    # Most events have one version, and need no sorting. A clash of hashes only sends a row the long way.
-    several = keys.select(_ALIKE).hash_rows().is_duplicated()
-    single = rows.filter(~several).with_columns(fate=pl.lit("accepted"), superseded_time=pl.lit(None, TIME))
+    # Most events have one version, however often it is sent. A clash of hashes only sends a row the long way.
+    alike = keys.select(_ALIKE).hash_rows()
+    repeated = alike.is_duplicated()
+    if not repeated.any():
+        return rows.with_columns(fate=pl.lit("accepted"), superseded_time=pl.lit(None, TIME))
+    copies = _copies(keys.filter(repeated), alike.filter(repeated))
+    places, nothing = repeated.arg_true(), pl.repeat(False, rows.height, eager=True)
+    several, again = (nothing.clone().scatter(places, copies[name]) for name in ("differs", "again"))
+    rows = rows.with_columns(fate=_fate(pl.lit(again)), superseded_time=pl.lit(None, TIME))
     if not several.any():
-        return single
-    rows = rows.filter(several)
+        return rows
     standing = _once_across_sources(_reigns(_in_order(_distinct(_versions(keys.filter(several))))))
-    found = rows.select(row=pl.int_range(pl.len())).join(standing, on="row", how="left", maintain_order="left")
-    rows = rows.with_columns(
-        pl.coalesce(found["known_time"], "known_time").alias("known_time"),
-        found["superseded_time"],
-        fate=pl.when(found["event"].is_null()).then(pl.lit("duplicates")).otherwise(pl.lit("accepted")),
+    rest = rows.filter(several)
+    found = rest.select(row=pl.int_range(pl.len())).join(standing, on="row", how="left", maintain_order="left")
+    known = pl.coalesce(found["known_time"], "known_time").alias("known_time")
+    rest = rest.with_columns(known, found["superseded_time"], fate=_fate(pl.lit(found["event"].is_null())))
+    return pl.concat([rest, rows.filter(~several)])
+
+
+def _fate(is_repeat: pl.Expr) -> pl.Expr:
+    return pl.when(is_repeat).then(pl.lit("duplicates")).otherwise(pl.lit("accepted"))
+
+
+def _copies(rows: pl.DataFrame, alike: pl.Series) -> pl.DataFrame:
+    """For each row, whether any that is alike `differs` from it, and whether it comes `again` after the first."""
+    said = rows.select(*_CONTENT, "status", "recorded_time", "known_time", "section", "source_name").hash_rows()
+    place = sort_key(rows["order"]) * 2**40 + rows["line"]
+    keys = pl.DataFrame({"alike": alike, "said": said, "place": place})
+    keys = keys.with_row_index("row").with_columns(
+        row_of_first=pl.col("row").get(pl.col("place").arg_min()).over("alike")
     )
-    return pl.concat([rows, single.select(rows.columns)])
+    differs = (pl.col("said").min() != pl.col("said").max()).over("alike")
+    return keys.select(differs=differs, again=pl.col("row") != pl.col("row_of_first"))
 
 
 def _versions(rows: pl.DataFrame) -> pl.DataFrame:
@@ -51,7 +70,7 @@ def _versions(rows: pl.DataFrame) -> pl.DataFrame:
         alike=pl.struct(_ALIKE).rle_id(),
         name=pl.when(_ANONYMOUS | _ADDS_UP).then(pl.col("source_name").str.to_lowercase()),
         content=pl.struct(*_CONTENT, _RETRACTED).hash(),
-        file=pl.col("order").rank("dense").cast(pl.Int64),
+        file=sort_key(rows["order"]),
         recorded=pl.col("recorded_time").is_not_null(),
     )
     # Two tables that give one id at one time give one event.
@@ -163,3 +182,8 @@ def _once_across_sources(rows: pl.DataFrame) -> pl.DataFrame:
     known = pl.when(pl.col("known_time") < pl.col("covered")).then("covered").otherwise("known_time")
     rows = rows.filter((until > pl.col("covered")).fill_null(True))
     return rows.select("row", "event", "superseded_time", known_time=known)
+
+
+def sort_key(ids: pl.Series) -> pl.Series:
+    """Numbers in the order of the ids. With many rows to an id, sorting by these is several times quicker."""
+    return ids.cast(pl.Enum(ids.unique().sort())).to_physical().cast(pl.Int64)

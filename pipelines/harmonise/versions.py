@@ -12,7 +12,7 @@ from .misdated import event_reason, with_strays_rejected
 from .placement import place_events
 from .reasons import first_reason
 from .retractions import with_retractions
-from .succession import with_succession
+from .succession import sort_key, with_succession
 from .zones import instant, time_note
 
 # The versions that were never replaced or withdrawn. Labels rest on these.
@@ -53,11 +53,6 @@ def in_stored_order(events: pl.DataFrame) -> pl.DataFrame:
     series = sort_key(events["encounter_id"]) * 2**16 + events["concept"].to_physical()
     keys = events.select("time", "known_time", "value", series=series)
     return events[keys.select(pl.arg_sort_by("series", "time", "known_time", "value", nulls_last=True)).to_series()]
-
-
-def sort_key(ids: pl.Series) -> pl.Series:
-    """Numbers in the order of the ids. With many rows to an id, sorting by these is several times quicker."""
-    return ids.cast(pl.Enum(ids.unique().sort())).to_physical().cast(pl.Int64)
 
 
 def _in_utc(rows: pl.DataFrame) -> pl.DataFrame:
