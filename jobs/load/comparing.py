@@ -1,6 +1,6 @@
 """Comparing new files with the site's stays and earlier files, for the part of their gate that needs those."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from datetime import timedelta
 
 import polars as pl
@@ -24,13 +24,13 @@ from .site import Site, SourceFile
 _SAMPLE_STAYS = 16
 
 
-@dataclass
+@dataclass(frozen=True)
 class Comparison:
     """Each `file_id`'s signs of a wrong clock, the shift with which it repeats rows, and who has its ids' zeros."""
 
-    clocks: dict[str, dict[str, Share]] = field(default_factory=dict)
-    shifts: dict[str, timedelta] = field(default_factory=dict)
-    dropped_zeros: list[tuple[str, str]] = field(default_factory=list)
+    clocks: dict[str, dict[str, Share]]
+    shifts: dict[str, timedelta]
+    dropped_zeros: list[tuple[str, str]]
 
 
 def compare(site: Site, spans: dict[str, Held], new: list[str], history: Profile) -> Comparison:

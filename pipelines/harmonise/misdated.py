@@ -8,7 +8,7 @@ from datetime import timedelta
 import polars as pl
 
 from ...schemas.concepts import VITALS
-from .reasons import AFTER_DISCHARGE, BEFORE_ADMISSION, FUTURE, MISTYPED_YEAR, STRAY, first_reason
+from .reasons import AFTER_DISCHARGE, BEFORE_ADMISSION, FUTURE, MISTYPED_YEAR, SOUND, STRAY, first_reason
 from .times import DATE
 
 # Data sets that hide their dates, such as MIMIC, move them into this century or the next.
@@ -51,7 +51,7 @@ def with_strays_rejected(rows: pl.DataFrame) -> pl.DataFrame:
 
     It is accepted as soon as another follows it, or if it is as recent as its file.
     """
-    sound = pl.col("admitted") & pl.col("reason").is_null() & pl.col("discharge_time").is_null()
+    sound = SOUND & pl.col("discharge_time").is_null()
     time = pl.col("time")
     if not rows.select((sound & (time > pl.col("admit_time") + _LONGEST_SILENCE)).any()).item():
         return rows
@@ -76,32 +76,33 @@ def without_placeholder_ends(rows: pl.DataFrame, max_stay: timedelta) -> pl.Data
         new_year = end.dt.ordinal_day().is_in([1, 2, 364, 365, 366]) & (end.dt.year() >= SHIFTED_FROM_YEAR - 1)
         return ((end.dt.year() >= 2999) | (new_year & (end - start > max_stay))).fill_null(False)
 
-    undecided = is_placeholder("discharge_time") & ~pl.col("died")
-    ends = (pl.when(~is_placeholder(name)).then(name).alias(name) for name in _ENDS)
-    return rows.with_columns(*ends, died=pl.when(undecided).then(None).otherwise("died"))
+    return _without_ends(rows, {name: is_placeholder(name) for name in _ENDS})
+
+
+def _without_ends(rows: pl.DataFrame, unreal: dict[str, pl.Expr]) -> pl.DataFrame:
+    """The rows without the ends that are `unreal`. Whoever has not been discharged has not yet survived either."""
+    ends = (pl.when(~void).then(name).alias(name) for name, void in unreal.items())
+    return rows.with_columns(
+        *ends, died=pl.when(unreal["discharge_time"] & ~pl.col("died")).then(None).otherwise("died")
+    )
 
 
 def with_misdated_stays_rejected(rows: pl.DataFrame) -> pl.DataFrame:
     """Of a whole site's rows of encounters, unless most of its admissions show that its dates are shifted."""
-    sound = pl.col("admitted") & pl.col("reason").is_null()
-    decades_ahead = rows.filter(sound).select(pl.col("admit_time") > pl.col("seen_time") + 10 * _YEAR).to_series()
+    decades_ahead = rows.filter(SOUND).select(pl.col("admit_time") > pl.col("seen_time") + 10 * _YEAR).to_series()
     if 2 * decades_ahead.sum() > decades_ahead.count() or not decades_ahead.count():
         return rows.with_columns(planned_end=False)
     # A discharge that is only planned must not cost a current patient their stay.
     planned = {name: is_future(name, day_ends=True) for name in _ENDS}
-    rows = rows.with_columns(
-        *(pl.when(~ahead).then(name).alias(name) for name, ahead in planned.items()),
-        died=pl.when(planned["discharge_time"] & ~pl.col("died")).then(None).otherwise("died"),
-        planned_end=pl.any_horizontal(planned.values()),
-    )
+    rows = _without_ends(rows.with_columns(planned_end=pl.any_horizontal(planned.values())), planned)
     future = [is_future(name, day_ends=False) for name in ("admit_time", "icu_admit_time", "death_time")]
     reason = first_reason(
-        (sound & pl.any_horizontal(*future, is_future("recorded_time", day_ends=True)), FUTURE),
-        (sound & _a_year_too_long() & ~_trusted().any().over("encounter_id", "admit_time"), MISTYPED_YEAR),
+        (SOUND & pl.any_horizontal(*future, is_future("recorded_time", day_ends=True)), FUTURE),
+        (SOUND & _a_year_too_long() & ~_trusted().any().over("encounter_id", "admit_time"), MISTYPED_YEAR),
     )
     rows = rows.with_columns(pl.col("reason").fill_null(reason))
-    lone = pl.col("admit_time").is_in(_lone_admissions(rows.filter(sound)).implode())
-    return rows.with_columns(pl.col("reason").fill_null(pl.when(sound & lone).then(pl.lit(MISTYPED_YEAR))))
+    lone = pl.col("admit_time").is_in(_lone_admissions(rows.filter(SOUND)).implode())
+    return rows.with_columns(pl.col("reason").fill_null(pl.when(SOUND & lone).then(pl.lit(MISTYPED_YEAR))))
 
 
 def _trusted() -> pl.Expr:

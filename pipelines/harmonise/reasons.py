@@ -23,6 +23,8 @@ REPORTED = (
     *(FUTURE, MISTYPED_YEAR, AFTER_DISCHARGE, BEFORE_ADMISSION, STRAY),
 )
 
+SOUND = pl.col("admitted") & pl.col("reason").is_null()
+
 Fault = tuple[pl.Expr, str | pl.Expr]
 
 

@@ -10,11 +10,10 @@ from .assembly import VERDICT, as_sent, assemble, identified
 from .encounters import STARTS, TIMES
 from .misdated import with_misdated_stays_rejected, without_placeholder_ends
 from .precedence import THING, standing_versions
-from .reasons import NO_ZONE, first_reason, impossible_stay
+from .reasons import NO_ZONE, SOUND, first_reason, impossible_stay
 from .retractions import withdrawn
 from .zones import instant
 
-_SOUND = pl.col("admitted") & pl.col("reason").is_null()
 _RETRACTION = pl.col("level") == "retraction"
 _ORIGIN = ["recorded_time", "order", "line", "part", "file", "file_id", "seen_time"]
 
@@ -24,7 +23,7 @@ def without_repeats(rows: pl.DataFrame) -> pl.DataFrame:
 
     The last may stand, and the first says since when it has been claimed. Each retraction counts from its own time.
     """
-    repeatable = _SOUND & ~_RETRACTION
+    repeatable = SOUND & ~_RETRACTION
     copies = rows.filter(repeatable).sort("order", "recorded_time", "line", descending=[False, True, False])
     alike = copies.select(pl.struct(pl.exclude(_ORIGIN)).hash()).to_series()
     by_record = copies.select(pl.arg_sort_by("recorded_time", "order", "line", descending=[True, True, False]))
@@ -47,8 +46,8 @@ def resolve_encounters(
     rows = rows.with_columns(pl.col("reason").fill_null(impossible_stay(max_stay)))
     rows = rows.with_columns(planned_end=False) if mapping.shifted_dates else with_misdated_stays_rejected(rows)
     rows = identified(rows) if mapping.linked else rows
-    rows = rows.with_columns(withdrawn=withdrawn(rows, rows.filter(_SOUND, _RETRACTION)))
-    things, overruled = standing_versions(rows.filter(_SOUND, ~_RETRACTION, ~pl.col("withdrawn")))
+    rows = rows.with_columns(withdrawn=withdrawn(rows, rows.filter(SOUND, _RETRACTION)))
+    things, overruled = standing_versions(rows.filter(SOUND, ~_RETRACTION, ~pl.col("withdrawn")))
     encounters, rows = _linked(things, rows, mapping, max_stay) if mapping.linked else _whole(things, rows, max_stay)
     encounters = encounters.with_columns(
         pl.col("hospital").fill_null(site), pl.col("admission_id").fill_null(pl.col("encounter_id")), site=pl.lit(site)
@@ -74,7 +73,7 @@ def _whole(things: pl.DataFrame, rows: pl.DataFrame, max_stay: timedelta) -> tup
 def _linked(
     things: pl.DataFrame, rows: pl.DataFrame, mapping: Mapping, max_stay: timedelta
 ) -> tuple[pl.DataFrame, pl.DataFrame]:
-    ended = rows.filter(_SOUND, "anonymous", pl.coalesce("discharge_time", "icu_discharge_time").is_not_null())
+    ended = rows.filter(SOUND, "anonymous", pl.coalesce("discharge_time", "icu_discharge_time").is_not_null())
     # The rows are in file order.
     since = ended.unique(THING, keep="first").select(*THING, since="order")
     things = things.join(rows.select("index", "order"), on="index", how="left", maintain_order="left")
@@ -91,7 +90,7 @@ def _in_utc(rows: pl.DataFrame, site: str, mapping: Mapping) -> pl.DataFrame:
     zones = {name_key(hospital): zone for hospital, zone in mapping.timezones.items()}
     spell = pl.col("level").is_in(["icu", "elsewhere"])
     stay = pl.when(spell).then(pl.coalesce("admission_id", "encounter_id")).otherwise("encounter_id")
-    named = pl.when(_SOUND).then("hospital").max().over(stay)
+    named = pl.when(SOUND).then("hospital").max().over(stay)
     hospitals = rows.select(pl.coalesce("hospital", named, pl.lit(site))).to_series()
     # A site without any zone has passed its files' gate, and so has no time that needs one.
     others = mapping.timezone or (None if zones else "UTC")
